@@ -1,0 +1,5 @@
+"""Cheap stand-ins for a simulator, with scikit-learn's `fit` and `predict`."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
