@@ -1,0 +1,215 @@
+"""Deciding what a column of text holds, from all of its cells, and converting it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from . import spellings
+from .layout import is_total
+from .names import name_key
+from .options import Options, TableError
+
+Cell = tuple[int, str]  # line and text
+
+_READINGS: dict[str, Callable[[pa.Array], pa.Array]] = {
+    ".": partial(spellings.numbers, decimal="."),
+    ",": partial(spellings.numbers, decimal=","),
+    "day first": partial(spellings.dates, dayfirst=True),
+    "month first": partial(spellings.dates, dayfirst=False),
+    "day number": spellings.day_numbers,
+    "boolean": spellings.booleans,
+}
+_MARKS = (".", ",")
+_ORDERS = ("day first", "month first")
+
+
+@dataclass
+class Tally:
+    """How a column's cells have fared under one reading."""
+
+    accepted: int = 0
+    rejected: Cell | None = None  # the first
+    whole: bool = True
+    largest: float = 0.0
+    zoned: dict[bool, Cell] = field(default_factory=dict)  # the first date with and without a zone
+
+
+class Column:
+    """Sees every block of a column with `survey`, then `settle`s on a type and `convert`s."""
+
+    def __init__(self, name: str, kind: str | None, options: Options) -> None:
+        self.name, self.kind = name, kind
+        decimal, dayfirst = options.get("decimal"), options.get("dayfirst")
+        marks = [decimal] if decimal else [*_MARKS]
+        orders = [*_ORDERS] if dayfirst is None else [_ORDERS[not dayfirst]]
+        day_numbers = ["day number"] if name_key(name) == "date" else []
+        readings = {
+            "text": [],
+            "numbers": marks,
+            "dates": [*orders, "day number"],
+            None: [*day_numbers, *marks, *orders, "boolean"],
+        }[kind]
+        self.tallies = {reading: Tally() for reading in readings}
+        self.filled = self.missing = 0
+        self.ambiguous: dict[tuple[str, str], Cell] = {}
+        self.totals: list[Cell] = []
+        self.first: Cell = (0, "")
+        self.reading: str | None = None
+        self.type = pa.string()
+
+    def survey(self, lines: np.ndarray, cells: pa.Array) -> None:
+        counted = cells.value_counts()
+        counted = counted.filter(pc.invert(spellings.is_missing(counted.field("values"))))
+        values, counts = counted.field("values"), counted.field("counts").to_numpy()
+        self.filled += counts.sum()
+        self.missing += len(cells) - counts.sum()
+        if not len(values) or self.kind == "text":
+            return
+
+        def first(mask: pa.Array) -> Cell | None:
+            at = pc.index(mask, True).as_py()
+            if at < 0:
+                return None
+            return int(lines[pc.index(cells, values[at]).as_py()]), values[at].as_py()
+
+        read = self._read(values)
+        self.first = self.first if self.first[0] else first(values.is_valid()) or self.first
+        for reading, plain in read.items():
+            tally = self.tallies[reading]
+            tally.accepted += counts[plain.is_valid().to_numpy(zero_copy_only=False)].sum()
+            tally.rejected = tally.rejected or first(plain.is_null())
+            if not tally.rejected:
+                _describe(tally, reading, plain, first)
+        for pair in (_MARKS, _ORDERS):
+            both_fit = all(self._fits(reading) for reading in pair)
+            if both_fit and (cell := first(pc.not_equal(read[pair[0]], read[pair[1]]))):
+                self.ambiguous.setdefault(pair, cell)
+        if is_total(last := cells[-1].as_py()) and pc.sum(pc.equal(cells, last)).as_py() == 1:
+            self.totals.append((int(lines[-1]), last))
+
+    def _read(self, values: pa.Array) -> dict[str, pa.Array]:
+        """The values under each reading. Numbers are the common case, and rule out the others."""
+        read = {r: _READINGS[r](values) for r in self.tallies if r in (*_MARKS, "day number")}
+        numeric = any(read[mark].null_count == 0 for mark in _MARKS if mark in read)
+        for reading in self.tallies.keys() - read.keys():
+            read[reading] = pa.nulls(len(values)) if numeric else _READINGS[reading](values)
+        return read
+
+    def _fits(self, reading: str) -> bool:
+        return reading in self.tallies and not self.tallies[reading].rejected
+
+    def proves(self) -> set[str]:
+        """The decimal mark or order of dates that this column shows its file to use."""
+        fitting = [[r for r in pair if self._fits(r)] for pair in (_MARKS, _ORDERS)]
+        return {readings[0] for readings in fitting if len(readings) == 1 and self.filled}
+
+    def settle(self, proven: set[str], separator: str, last_line: int) -> None:
+        """Choose the reading, with the help of what the file's other columns have `proven`."""
+        if self.totals and self.totals[-1][0] == last_line:
+            raise self._error(
+                self.totals[-1],
+                f"looks like a row of totals. Delete it or pass skip_lines=[{last_line}]; "
+                f"if it is data, pass text=[{self.name!r}].",
+            )
+        fitting = [reading for reading in self.tallies if self._fits(reading)]
+        if not fitting:
+            self._refuse_stray_cell()
+            return
+        if not self.filled:
+            self.reading = "day first" if self.kind == "dates" else "."
+            self.type = pa.timestamp("us") if self.kind == "dates" else pa.float64()
+            return
+        self.reading = fitting[0]
+        for pair, cell in self.ambiguous.items():
+            if self.reading in pair and set(pair) <= set(fitting):
+                self.reading = self._resolve(pair, cell, proven, separator)
+        self.type = self._type(self.reading)
+
+    def _resolve(self, pair: tuple[str, str], cell: Cell, proven: set[str], separator: str) -> str:
+        votes = proven & set(pair)
+        if pair == _MARKS and "." in cell[1] and separator != ";":
+            votes.add(".")  # only where semicolons separate is a point likely to group thousands
+        if len(votes) == 1:
+            return votes.pop()
+        one, other = (_READINGS[reading](pa.array([cell[1]]))[0].as_py()[:10] for reading in pair)
+        fixes = ("decimal='.'", "decimal=','")
+        if pair == _ORDERS:
+            fixes = ("dayfirst=True", "dayfirst=False, or write dates as 2024-01-31")
+        raise self._error(
+            cell, f"could be {one} or {other}. For the first pass {fixes[0]}, else {fixes[1]}."
+        )
+
+    def _type(self, reading: str) -> pa.DataType:
+        tally = self.tallies[reading]
+        if reading == "boolean":
+            return pa.bool_()
+        if reading in _MARKS:
+            # Gaps make a column of floats, unless floats would change its whole numbers.
+            exact = not self.missing or tally.largest >= 2**53
+            return pa.int64() if tally.whole and exact and tally.largest < 2**63 else pa.float64()
+        if (
+            reading == "day number"
+            and self.kind is None
+            and len(self.first[1].partition(".")[0]) == 5
+        ):
+            raise self._error(
+                self.first,
+                f"may be a spreadsheet's count of days. If so, pass dates=[{self.name!r}] or save "
+                f"dates as 2024-01-31; if not, pass numbers=[{self.name!r}].",
+            )
+        if len(tally.zoned) == 2:
+            raise self._error(
+                tally.zoned[False],
+                f"has no time zone, but line {tally.zoned[True][0]} has. Give all or none one.",
+            )
+        return pa.timestamp("us", "UTC" if True in tally.zoned else None)
+
+    def _refuse_stray_cell(self) -> None:
+        """A column that is at least half numbers or dates has a mistake in it; others are text."""
+        if not self.tallies:
+            return
+        reading = max(self.tallies, key=lambda reading: self.tallies[reading].accepted)
+        tally = self.tallies[reading]
+        if tally.rejected and (self.kind or 2 * tally.accepted >= self.filled):
+            what = {"boolean": "true or false"}.get(reading, f"a date ({reading})")
+            what = f"a number with the decimal mark {reading!r}" if reading in _MARKS else what
+            advice = f" If the column holds labels, pass text=[{self.name!r}]."
+            raise self._error(
+                tally.rejected,
+                f"is not {what}. Correct it, leave the cell empty, or remove the line if it "
+                f"holds units or a note.{'' if self.kind else advice}",
+            )
+
+    def _error(self, cell: Cell, problem: str) -> TableError:
+        return TableError(f"Line {cell[0]}, column {self.name!r}: {cell[1][:80]!r} {problem}")
+
+    def convert(self, cells: pa.Array) -> pa.Array:
+        encoded = cells.dictionary_encode()
+        values = encoded.dictionary
+        if self.reading is None:
+            values = pc.replace_substring_regex(values, f"^'({spellings.NEEDS_GUARD})", r"\1")
+            values = pc.if_else(pc.equal(values, ""), None, values)
+        else:
+            values = _READINGS[self.reading](values).cast(self.type)
+        return values.take(encoded.indices)
+
+
+def _describe(
+    tally: Tally, reading: str, plain: pa.Array, first: Callable[[pa.Array], Cell | None]
+) -> None:
+    """Note what decides the type: whether numbers are whole, and whether dates have a zone."""
+    if reading in _MARKS:
+        tally.whole = (
+            tally.whole and pc.all(pc.ascii_is_decimal(pc.ascii_ltrim(plain, "-"))).as_py()
+        )
+        if tally.whole:
+            tally.largest = max(tally.largest, pc.max(pc.abs(plain.cast(pa.float64()))).as_py())
+    elif reading != "boolean":
+        zoned = pc.ends_with(plain, "+00:00")
+        for has_zone, mask in ((True, zoned), (False, pc.invert(zoned))):
+            if has_zone not in tally.zoned and (cell := first(mask)):
+                tally.zoned[has_zone] = cell

@@ -1,0 +1,49 @@
+"""What a caller can settle about a table, and how large one may be."""
+
+from collections.abc import Sequence
+from typing import TypedDict
+
+MAX_BYTES = 2**30  # of a text file or an unpacked workbook, read at once
+MAX_CHUNKED_BYTES = 2**36
+MAX_CELLS = 2**29  # of a Parquet file read at once, whose size on disk says little
+MAX_COLUMNS = 50_000
+
+
+class TableError(ValueError):
+    """A table cannot be read or written; the message says where, why and what to do."""
+
+
+class Options(TypedDict, total=False):
+    """The keyword arguments of `read_table`, which describes them."""
+
+    optional: Sequence[str]
+    text: Sequence[str]
+    numbers: Sequence[str]
+    dates: Sequence[str]
+    decimal: str | None
+    dayfirst: bool | None
+    separator: str | None
+    encoding: str | None
+    sheet: str | None
+    header_line: int | None
+    skip_lines: Sequence[int]
+
+
+def check(options: Options) -> None:
+    for name, value in options.items():
+        if name not in Options.__annotations__:
+            known = ", ".join(Options.__annotations__)
+            raise TableError(f"There is no option {name!r}. The options are {known}.")
+        if name in ("optional", "text", "numbers", "dates") and isinstance(value, str):
+            raise TableError(f"{name} is a list of column names: write {name}=[{value!r}].")
+    for name, allowed in (("decimal", (".", ",")), ("dayfirst", (True, False))):
+        if options.get(name) not in (*allowed, None):
+            choices = " or ".join(map(repr, allowed))
+            raise TableError(f"{name} is {options.get(name)!r}, but must be {choices}.")
+    if len(options.get("separator") or ",") != 1:
+        raise TableError(f"separator is {options['separator']!r}, but must be one character.")
+
+
+def check_size(size: int, limit: int, unit: str, remedy: str) -> None:
+    if size > limit:
+        raise TableError(f"It has {size:,} {unit}, and the limit is {limit:,}. {remedy}")

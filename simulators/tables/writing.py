@@ -1,0 +1,137 @@
+"""Writing a table so that it reads back the same, and its text is never run as a formula."""
+
+import os
+import re
+import uuid
+from collections.abc import Iterable, Iterator
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from .options import TableError, check_size
+from .reading import PARQUET
+from .spellings import NEEDS_GUARD
+
+_needs_guard = re.compile(NEEDS_GUARD).match
+_SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_575, 16_384, 32_767
+
+
+def write_table(frame: pd.DataFrame | Iterable[pd.DataFrame], path: str | os.PathLike[str]) -> None:
+    """Write a frame, or chunks with the same columns, as CSV, TSV, xlsx or Parquet by suffix.
+
+    Floats keep every digit. An index is written as columns unless it only numbers the rows. In CSV
+    and TSV, text that starts with one of `= + - @ #` gets an apostrophe first, which `read_table`
+    takes off again. An existing file is replaced only once the new one is complete.
+    """
+    target = Path(path).resolve()
+    suffix = target.suffix.lower()
+    writers = {".xlsx": _workbook, **dict.fromkeys(PARQUET, _parquet)}
+    if suffix not in (*writers, ".csv", ".tsv", ".txt", ""):
+        raise TableError(f"{path}: the name must end in .csv, .tsv, .xlsx or .parquet.")
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot write {path}: there is no folder {target.parent}.")
+    chunks = _alike([frame] if isinstance(frame, pd.DataFrame) else frame)
+    draft = target.with_name(f".{uuid.uuid4().hex}{suffix}")
+    try:
+        writers.get(suffix, _delimited)(chunks, draft)
+        draft.replace(target)
+    except TableError as error:
+        raise TableError(f"{path}: {error}") from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _alike(chunks: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    """Flat frames whose columns are named by text, in the order of the first."""
+    names: list[str] | None = None
+    for chunk in chunks:
+        labelled = any(chunk.index.names) or (len(chunk) and chunk.index.dtype.kind not in "iu")
+        if labelled:
+            chunk = chunk.reset_index(drop=set(chunk.index.names) <= set(chunk.columns))
+        flat = [" ".join(map(str, c)).strip() if isinstance(c, tuple) else str(c) for c in chunk]
+        names = flat if names is None else names
+        if len(set(flat)) < len(flat):
+            raise TableError(f"Some of the columns {flat} share a name. Rename them.")
+        if set(flat) != set(names):
+            raise TableError(f"A chunk has the columns {flat}, but the first had {names}.")
+        yield chunk.set_axis(flat, axis="columns")[names]
+    if names is None:
+        raise TableError("There are no chunks to write. Pass an empty frame for a header alone.")
+
+
+def _guard(value: Any) -> Any:
+    return f"'{value}" if isinstance(value, str) and _needs_guard(value) else value
+
+
+def _delimited(chunks: Iterator[pd.DataFrame], path: Path) -> None:
+    separator = "\t" if path.suffix == ".tsv" else ","
+    with path.open("w", encoding="utf-8", newline="") as file:
+        for number, chunk in enumerate(chunks):
+            textual = [name for name, dtype in chunk.dtypes.items() if dtype.kind in "OU"]
+            guarded = chunk.copy(deep=False)
+            for name in textual:
+                guarded[name] = chunk[name].astype(object).map(_guard, na_action="ignore")
+            text = guarded.to_csv(
+                sep=separator,
+                index=False,
+                header=[_guard(name) for name in chunk] if number == 0 else False,
+                na_rep="NA" if chunk.shape[1] == 1 else "",  # an empty line would be no row
+                lineterminator="\r\n",  # with "\n" alone, a cell's lone "\r" goes unquoted
+            )
+            if number == 0 and not text.isascii():
+                file.write("\ufeff")  # without it Excel garbles accents
+            file.write(text)
+
+
+def _parquet(chunks: Iterator[pd.DataFrame], path: Path) -> None:
+    import pyarrow.parquet as pq
+
+    try:
+        first = pa.Table.from_pandas(next(chunks), preserve_index=False)
+        with pq.ParquetWriter(path, first.schema) as writer:
+            writer.write_table(first)
+            for chunk in chunks:
+                writer.write_table(pa.Table.from_pandas(chunk, first.schema, preserve_index=False))
+    except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
+        raise TableError(f"A Parquet column holds one type throughout: {error}") from error
+
+
+def _workbook(chunks: Iterator[pd.DataFrame], path: Path) -> None:
+    from openpyxl import Workbook
+
+    held: list[pd.DataFrame] = []
+    for chunk in chunks:
+        held.append(chunk)
+        check_size(sum(map(len, held)), _SHEET_ROWS, "rows", "Write CSV or Parquet instead.")
+        check_size(chunk.shape[1], _SHEET_COLUMNS, "columns", "Write CSV or Parquet instead.")
+    book = Workbook(write_only=True)
+    sheet = book.create_sheet("Table")
+    try:
+        sheet.append([_cell(sheet, name) for name in held[0]])
+        for chunk in held:
+            for row in chunk.itertuples(index=False, name=None):
+                sheet.append([_cell(sheet, value) for value in row])
+    finally:
+        book.save(path)  # also what removes openpyxl's own temporary file
+
+
+def _cell(sheet: Any, value: Any) -> Any:
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+
+    if pd.isna(value) is True:
+        return None
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    if isinstance(value, date) and getattr(value, "tzinfo", None) is None and value.year >= 1900:
+        return value
+    text = str(value)
+    check_size(len(text), _CELL_CHARACTERS, "characters in one cell", "Write CSV instead.")
+    cell = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub("\ufffd", text))
+    # Typed by hand: openpyxl would keep 16 digits of a float, and take "=..." for a formula.
+    is_number = isinstance(value, int | float | np.number) and abs(value) < np.inf
+    cell.data_type = "n" if is_number else "s"
+    return cell
