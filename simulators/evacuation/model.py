@@ -1,0 +1,146 @@
+"""One description for recursive-logit models with and without time."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .errors import DivergenceError, UnreachableError, every_number, finite_number, whole_number
+from .graph import Flags, Floats, Integers
+from .network import Network, as_list
+from .recursion import Timed
+from .solution import Solution
+from .untimed import Untimed
+
+MAX_MOVES_IN_TIME = 500_000_000  # moves x steps: 4 GB of choice probabilities
+
+
+class RecursiveLogit:
+    """Travellers choose move after move, each by its utility plus the value of where it leads.
+
+    Args:
+        network: The links, stays and turns.
+        attributes: Those of the network's attributes that make up utility, linearly.
+        steps: The number of time steps. Every link, and every stay, takes one. Left out, this is
+            the ordinary route-choice model: no time limit, and a trip ends at its destination.
+        shelters: The node or nodes where a traveller is safe; any one will do. Without `steps`
+            they are everyone's destination.
+        deadline: Allow only paths that reach a shelter by this step. They go on to the last step.
+        discount: The weight of the next state's value, above 0 and at most 1.
+        scale: The scale of the Gumbel errors.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        attributes: Sequence[str],
+        *,
+        steps: int | None = None,
+        shelters: Any = None,
+        deadline: int | None = None,
+        discount: float = 1.0,
+        scale: float = 1.0,
+    ) -> None:
+        self.network, self.attributes = network, as_list(attributes)
+        if not self.attributes or len(set(self.attributes)) < len(self.attributes):
+            raise ValueError(f"attributes is {attributes!r}; name at least one, and each once.")
+        self.discount = finite_number("discount", discount)
+        if not 0 < self.discount <= 1:
+            raise ValueError(f"discount is {discount!r}; give a number above 0 and at most 1.")
+        self.scale = finite_number("scale", scale)
+        if self.scale <= 0:
+            raise ValueError(f"scale is {scale!r}; give a positive number.")
+        self.shelters = [] if shelters is None else as_list(shelters)
+        self.shelter_nodes = network.locate(self.shelters)
+        self.graph = network.graph(self.attributes, staying=steps is not None)
+        most = min(100_000, MAX_MOVES_IN_TIME // len(self.graph.head))
+        self.steps = None if steps is None else whole_number("steps", steps, 1, most)
+        self.deadline = None if deadline is None else self.check_deadline("deadline", deadline)
+        if self.deadline is not None:
+            self.graph = self.graph.remembering(self.safe)
+
+    @property
+    def safe(self) -> Flags:
+        """The states at a shelter."""
+        return np.isin(self.graph.node, self.shelter_nodes)
+
+    def solve(self, coefficients: Mapping[str, float], destination: Any = None) -> Solution:
+        """Values and choice probabilities, from which follow flows and sampled paths.
+
+        `destination`, a node or several, is for models without `steps`; it defaults to `shelters`.
+        """
+        with np.errstate(over="ignore", invalid="ignore"):
+            utility = self.graph.attributes @ every_number(coefficients, self.attributes)
+            gains = utility[:, None] / self.scale
+        if not np.abs(gains).max() < 1e12:
+            raise DivergenceError(
+                f"Utilities reach {np.abs(gains).max():.3g} times the scale, too large for "
+                "probabilities to be computed. Check the units of coefficients and attributes."
+            )
+        if self.steps is not None:
+            if destination is not None:
+                raise ValueError("A model with `steps` has no destination; give it `shelters`.")
+            return Solution(self, self.timed(), gains, self.shelters)
+        ends = self.shelters if destination is None else as_list(destination)
+        if not ends:
+            raise ValueError("A model without `steps` needs a `destination` or `shelters`.")
+        return Solution(self, self.untimed(self.network.locate(ends)[None]), gains, ends)
+
+    def risk_weights(self, deadline: int | None = None, risk: float = 1.0) -> pd.DataFrame:
+        """The weight of being at each node at each step (Iizuka and Hato 2020, equation 7)."""
+        weights = self.risk_table(deadline, risk)[:, : len(self.network.nodes)]
+        index = pd.MultiIndex.from_product(
+            [range(1, len(weights) + 1), self.network.nodes], names=["step", "node"]
+        )
+        return pd.DataFrame({"weight": weights.ravel()}, index).reset_index()
+
+    def risk_table(self, deadline: int | None, risk: float) -> Floats:
+        """(steps, S): 1 + risk * distance / time left, for entering a state from each step."""
+        if finite_number("risk", risk) < 0:
+            raise ValueError(f"risk is {risk!r}; give 0 or more.")
+        by = next((step for step in (deadline, self.deadline) if step is not None), self.steps)
+        left = self.check_deadline("The deadline of risk weights", by) - np.arange(
+            self.timed().steps
+        )
+        urgency = np.where(left > 0, risk / left.clip(min=1), 0.0)
+        distance = self.graph.moves_to(self.safe)
+        # A dead end counts as one move worse than the farthest place that has a way out.
+        return 1 + np.outer(urgency, distance.clip(max=distance[np.isfinite(distance)].max() + 1))
+
+    def check_deadline(self, name: str, step: Any) -> int:
+        if self.steps is None or not self.shelters:
+            raise ValueError(f"{name} needs a model with `steps` and `shelters`; give it both.")
+        return whole_number(name, step, 1, self.steps)
+
+    def timed(self) -> Timed:
+        if self.steps is None:
+            raise ValueError("This needs time steps; give the model `steps`.")
+        return Timed(self.graph, self.discount, self.steps, self.deadline)
+
+    def untimed(self, destinations: Integers) -> Untimed:
+        return Untimed(self.graph, self.discount, destinations)
+
+    def states(self, nodes: Integers, via: Integers, arrived: Flags) -> Integers:
+        """The states at nodes, given the link just used (or -1) and whether safety was reached."""
+        if self.network.turns is not None:
+            nodes = np.where(via < 0, nodes, len(self.network.nodes) + via)
+        return nodes + (self.deadline is not None) * arrived * (self.graph.size // 2)
+
+    def check_reachable(
+        self, states: Integers, ends: Sequence[Hashable], moves_left: Integers | float = np.inf
+    ) -> None:
+        """Refuse starting states that have no way to any of `ends`, or none short enough."""
+        needed = self.graph.moves_to(np.isin(self.graph.node, self.network.locate(ends)))[states]
+        left = np.broadcast_to(np.maximum(moves_left, 0), needed.shape)
+        if (stuck := np.isinf(needed) | (needed > left)).any():
+            i = stuck.argmax()
+            origin = self.network.nodes.tolist()[self.graph.node[states[i]]]
+            cause = (
+                "no chain of links leads there. Check the links' directions"
+                if np.isinf(needed[i])
+                else f"it takes {needed[i]:.0f} steps and the deadline leaves {left[i]}. "
+                "Move the deadline or add a nearer shelter"
+            )
+            goal = " or ".join(map(repr, ends))
+            raise UnreachableError(f"{goal} cannot be reached from {origin!r}: {cause}.")

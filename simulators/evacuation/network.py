@@ -1,0 +1,165 @@
+"""A network as its user describes it: links, what staying is worth, and turns."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from os import PathLike
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+import simulators
+
+from .errors import finite_number, unknown
+from .graph import Floats, Graph, Integers
+
+Table: TypeAlias = pd.DataFrame | str | PathLike[str]
+
+
+def as_table(source: Table, what: str, columns: Sequence[str]) -> pd.DataFrame:
+    """A table of our own, numbered from 0, in which `columns` exist and have no gaps."""
+    table = source if isinstance(source, pd.DataFrame) else simulators.read_table(source)
+    table = table.reset_index(drop=True)
+    if table.empty:
+        raise ValueError(f"The table of {what} is empty; give at least one row.")
+    for column in columns:
+        if column not in table:
+            raise ValueError(
+                f"The table of {what} needs a column {column!r}; it has {list(table.columns)}."
+            )
+        if (gaps := table[column].isna()).any():
+            raise ValueError(f"Row {gaps.argmax() + 1} of the {what} has no {column!r}; fill it.")
+    return table
+
+
+def as_list(names: Any) -> list[Any]:
+    """One name or several. A tuple is several, so a node named by a tuple goes in a list."""
+    return list(names) if pd.api.types.is_list_like(names) else [names]
+
+
+def positions(labels: pd.Index, wanted: Iterable[Hashable], kind: str) -> Integers:
+    index = pd.Index(wanted, tupleize_cols=False)  # type: ignore[call-overload]
+    found = labels.get_indexer(index)
+    if (found < 0).any():
+        raise ValueError(unknown(kind, index[found < 0].tolist()[0], labels))
+    return found
+
+
+class Network:
+    """Directed links with named attributes.
+
+    Args:
+        links: A table or its file, with columns `from`, `to`, optionally `link` (a name; by default
+            the row number from 0), and any attributes. A link from a node to itself is the stay
+            there. A model with time steps adds a stay wherever the table has none.
+        stays: Attributes of staying, each given as the node or nodes where it is 1, or as a mapping
+            from node to value. Elsewhere, and on links, it is 0.
+        turns: A table or its file, with columns `from_link`, `to_link`, optionally `banned`, and
+            any attributes. A turn that is not listed is allowed and its attributes are 0.
+    """
+
+    def __init__(
+        self, links: Table, *, stays: Mapping[str, Any] | None = None, turns: Table | None = None
+    ) -> None:
+        self.links = as_table(links, "links", ["from", "to"])
+        self.link_names = pd.Index(self.links.get("link", self.links.index))
+        if self.link_names.hasnans or not self.link_names.is_unique:
+            name = self.link_names[self.link_names.duplicated() | self.link_names.isna()].tolist()
+            raise ValueError(f"The link name {name[0]!r} is repeated or blank; name each once.")
+        ends, self.nodes = pd.concat([self.links["from"], self.links["to"]]).factorize()
+        tail, head = ends.reshape(2, -1)
+        # The added stays come after the user's links, so link numbers mean the same in every model.
+        added = np.setdiff1d(np.arange(len(self.nodes)), tail[tail == head])
+        self.tail, self.head = np.r_[tail, added], np.r_[head, added]
+        self._stays = {name: self._by_node(name, given) for name, given in (stays or {}).items()}
+        self.turns = None if turns is None else as_table(turns, "turns", ["from_link", "to_link"])
+        self.attributes = self._attribute_names()
+
+    def locate(self, nodes: Iterable[Hashable]) -> Integers:
+        return positions(self.nodes, nodes, "node")
+
+    def name_links(self, links: Integers) -> Any:
+        """The names of links by number; missing for -1 and for added stays."""
+        named = np.where(links < len(self.links), links, -1)
+        return pd.array(self.link_names.to_numpy()).take(named, allow_fill=True)
+
+    def graph(self, attributes: Sequence[str], *, staying: bool) -> Graph:
+        """The states and moves of a model with these attributes."""
+        for name in attributes:
+            if name not in self.attributes:
+                raise ValueError(unknown("attribute", name, self.attributes))
+            if name in self._stays and not staying:
+                raise ValueError(f"{name!r} is an attribute of staying; give the model `steps`.")
+        links = np.arange(len(self.tail) if staying else len(self.links))
+        values = np.column_stack([self._on_links(name) for name in attributes])
+        nodes = np.arange(len(self.nodes))
+        node, via = nodes, np.full(len(nodes), -1)
+        tail, head, link, values = self.tail[links], self.head[links], links, values[links]
+        if self.turns is not None:
+            before, after, of_turns = self._open_turns(self.turns, links, attributes)
+            node, via = np.r_[node, head], np.r_[via, links]
+            tail, link = np.r_[tail, len(nodes) + before], np.r_[links, after]
+            head, values = len(nodes) + link, np.r_[values, values[after] + of_turns]
+        order = np.lexsort((link, tail))
+        return Graph(node, via, tail[order], head[order], link[order], values[order])
+
+    def _attribute_names(self) -> list[str]:
+        names = [name for name in self.links if name not in ("from", "to", "link")]
+        if self.turns is not None:
+            names += [name for name in self.turns if name not in ("from_link", "to_link", "banned")]
+        index = pd.Index([*names, *self._stays])
+        if not index.is_unique:
+            twice = index[index.duplicated()][0]
+            raise ValueError(f"The attribute {twice!r} is defined twice; rename one of them.")
+        return index.tolist()
+
+    def _by_node(self, name: str, given: Any) -> Floats:
+        if not hasattr(given, "items"):
+            given = dict.fromkeys(as_list(given), 1.0)
+        given = dict(given)
+        values = np.zeros(len(self.nodes))
+        values[self.locate(list(given))] = [
+            finite_number(f"{name!r} at node {node!r}", value) for node, value in given.items()
+        ]
+        return values
+
+    def _on_links(self, name: str) -> Floats:
+        if name in self._stays:
+            return self._stays[name][self.tail] * (self.tail == self.head)
+        return np.pad(_numbers(self.links, name, "links"), (0, len(self.tail) - len(self.links)))
+
+    def _open_turns(
+        self, turns: pd.DataFrame, links: Integers, attributes: Sequence[str]
+    ) -> tuple[Integers, Integers, Floats]:
+        """Every pair of consecutive links that is not banned, with its attributes."""
+        before = positions(self.link_names, turns["from_link"], "link")
+        after = positions(self.link_names, turns["to_link"], "link")
+        listed = pd.MultiIndex.from_arrays([before, after])
+        for wrong, cause in [
+            (self.head[before] != self.tail[after], "joins links that do not meet"),
+            (listed.duplicated(), "is listed twice"),
+        ]:
+            if wrong.any():
+                pair = turns.loc[wrong, ["from_link", "to_link"]].to_numpy().tolist()[0]
+                raise ValueError(f"The turn {pair} {cause}; correct or remove that row.")
+        pairs = pd.DataFrame({"before": links, "node": self.head[links]}).merge(
+            pd.DataFrame({"after": links, "node": self.tail[links]})
+        )
+        row = listed.get_indexer(pd.MultiIndex.from_frame(pairs[["before", "after"]]))
+        columns = [_numbers(turns, name, "turns") for name in ["banned", *attributes]]
+        values = np.where(row[:, None] >= 0, np.column_stack(columns)[row], 0.0)
+        allowed = values[:, 0] == 0
+        pairs = pairs[allowed]
+        return pairs["before"].to_numpy(), pairs["after"].to_numpy(), values[allowed, 1:]
+
+
+def _numbers(table: pd.DataFrame, name: str, what: str) -> Floats:
+    """A column as finite numbers; zeros if it belongs to another table."""
+    if name not in table:
+        return np.zeros(len(table))
+    values = pd.to_numeric(table[name], errors="coerce").to_numpy(float, na_value=np.nan)
+    if (wrong := ~np.isfinite(values)).any():
+        raise ValueError(
+            f"Row {wrong.argmax() + 1} of the {what} has {table[name][wrong].tolist()[0]!r} for "
+            f"{name!r}; give a finite number (0 where it does not apply)."
+        )
+    return values

@@ -1,0 +1,142 @@
+"""The numerical experiment of Iizuka and Hato (2020) as a simulator of aggregate counts."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._parameters import resolve
+from .errors import every_number, whole_number
+from .graph import Floats
+from .model import RecursiveLogit
+from .network import Network
+from .solution import MAX_PEOPLE, Solution
+
+# The paper's table of true values is lost; these reproduce all four RMSEs of its Table 2.
+REVEALED = {"link_cost": -0.5, "origin_stay": 1.0, "family_stay": 1.0, "shelter_stay": 3.0}
+STATED = REVEALED | {"origin_stay": 0.5, "family_stay": 0.5}
+
+_RANGES = {
+    "link_cost": (-1.5, 0.0),
+    "origin_stay": (0.0, 2.5),
+    "family_stay": (0.0, 2.5),
+    "shelter_stay": (1.0, 6.0),
+}
+
+
+def grid_links(columns: int, rows: int) -> pd.DataFrame:
+    """Two-way streets of cost 1 between the nodes of a grid, numbered row by row from 0."""
+    nodes = np.arange(columns * rows).reshape(rows, columns)
+    one = np.r_[nodes[:, :-1].ravel(), nodes[:-1].ravel()]
+    other = np.r_[nodes[:, 1:].ravel(), nodes[1:].ravel()]
+    return pd.DataFrame({"from": np.r_[one, other], "to": np.r_[other, one], "link_cost": 1.0})
+
+
+def small_town() -> RecursiveLogit:
+    """The paper's model on a grid that stands in for its lost network.
+
+    0 origin   1          2    3
+    4          5 family   6    7
+    8          9         10   11 shelter
+    """
+    stays = {"origin_stay": 0, "family_stay": 5, "shelter_stay": 11}
+    network = Network(grid_links(4, 3), stays=stays)
+    return RecursiveLogit(network, list(REVEALED), steps=30, shelters=11, discount=0.7)
+
+
+class Evacuation:
+    """People leave their origins once warned, and are counted on their way to shelter.
+
+    The parameters are the model's coefficients and `warning`, the step until which everyone stays
+    put. The outputs are `arrivals` (people who have reached a shelter, by step), `occupancy`
+    (people by step and node) and `safe` (the share who have reached a shelter by the deadline).
+
+    Args:
+        people: How many start at the small town's origin, or a mapping from node to people.
+        deadline: The step at which `safe` is counted.
+        model: A model with `steps` and `shelters`, in place of the small town.
+        coefficients: The default coefficients; needed with a model of your own.
+    """
+
+    def __init__(
+        self,
+        people: int | Mapping[Any, int] = 1000,
+        *,
+        deadline: int = 25,
+        model: RecursiveLogit | None = None,
+        coefficients: Mapping[str, float] | None = None,
+    ) -> None:
+        if model is not None and (coefficients is None or not hasattr(people, "items")):
+            raise ValueError(
+                "With your own model, give `coefficients`, and `people` as a mapping by node."
+            )
+        self.model = small_town() if model is None else model
+        names = self.model.attributes
+        if "warning" in names:
+            raise ValueError("The attribute 'warning' clashes with the warning time; rename it.")
+        self.deadline = self.model.check_deadline("deadline", deadline)
+        origins = people.items() if hasattr(people, "items") else [(0, people)]
+        self.origins = {o: whole_number(f"People at {o!r}", n, 0, MAX_PEOPLE) for o, n in origins}
+        self.people = whole_number("people", sum(self.origins.values()), 1, MAX_PEOPLE)
+        given = {} if coefficients is None else dict(coefficients)
+        values = every_number(REVEALED | given if model is None else given, names)
+        self.defaults: dict[str, Any] = dict(zip(names, values, strict=True))
+        self.parameters = dict(_RANGES) if model is None else _around(self.defaults)
+        self.defaults["warning"] = 0
+        self.policies = {"warning": {"low": 0, "high": self.deadline, "type": "integer"}}
+        self.expected({})  # an origin with no way to safety is refused before any run
+
+    def __call__(self, params: Mapping[str, Any], seed: int | None = None) -> dict[str, Any]:
+        solution, warning = self._solve(params)
+        nodes = len(self.model.network.nodes)
+        is_shelter = np.isin(np.arange(nodes), self.model.shelter_nodes)
+        arrived = np.zeros(self.people, bool)
+        counts = []
+        for _, node, _ in solution.walk(self.origins, np.random.default_rng(seed), warning):
+            arrived |= is_shelter[node]
+            counts.append(np.r_[arrived.sum(), np.bincount(node, minlength=nodes)])
+        table = np.array(counts[:1] * warning + counts)
+        return self._outputs(table[:, 0], table[:, 1:])
+
+    def expected(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        """The exact mean of the outputs over seeds."""
+        solution, warning = self._solve(params)
+        arrivals = solution.arrivals(self.origins, warning).to_numpy()
+        people = solution.occupancy(self.origins, warning)["people"].to_numpy()
+        return self._outputs(arrivals, people.reshape(len(arrivals), -1))
+
+    def fingerprint(self) -> dict[str, Any]:
+        model, graph = self.model, self.model.graph
+        digest = hashlib.sha256(repr(model.network.nodes.tolist()).encode())
+        for part in (graph.node, graph.tail, graph.head, graph.attributes, model.shelter_nodes):
+            digest.update(part.tobytes())
+        return {
+            "network": digest.hexdigest(),
+            "people": [[str(node), count] for node, count in self.origins.items()],
+            "deadline": self.deadline,
+            "defaults": dict(self.defaults),
+            "steps": model.steps,
+            "model deadline": model.deadline,
+            "discount": model.discount,
+            "scale": model.scale,
+        }
+
+    def _solve(self, params: Mapping[str, Any]) -> tuple[Solution, int]:
+        values = resolve(params, self.defaults)
+        warning = whole_number("warning", values.pop("warning"), 0, self.model.timed().steps)
+        return self.model.solve(values), warning
+
+    def _outputs(self, arrivals: Floats, occupancy: Floats) -> dict[str, Any]:
+        steps = pd.RangeIndex(len(arrivals), name="step")
+        return {
+            "arrivals": pd.Series(arrivals, steps, name="arrivals"),
+            "occupancy": pd.DataFrame(occupancy, steps, self.model.network.nodes.rename("node")),
+            "safe": float(arrivals[self.deadline] / self.people),
+        }
+
+
+def _around(coefficients: Mapping[str, float]) -> dict[str, tuple[float, float]]:
+    """From zero to twice each coefficient, or -1 to 1 for one that is zero."""
+    return {name: (c - (abs(c) or 1), c + (abs(c) or 1)) for name, c in coefficients.items()}
