@@ -23,9 +23,11 @@ from .population import (
     Kind,
     Population,
 )
+from .prefetch import prefetch
 
-NEVER = np.iinfo(np.int16).max
-_BLOCK = 64  # people that share a flag in the calendar of infections
+_LOOK_AHEAD = 6  # cases
+_NEVER = np.iinfo(np.int16).max
+_BLOCK = 32  # people that share a flag in the calendar of infections
 _LATENT = (0.3, 0.5, 0.2)  # chances of 1, 2 and 3 days: mean 1.9
 _INFECTIOUS = (0.0, 0.0, 0.3, 0.4, 0.2, 0.1)  # chances of 1 to 6 days: mean 4.1
 _NEIGHBOURHOOD, _COMMUNITY = int(Kind.NEIGHBOURHOOD), int(Kind.COMMUNITY)
@@ -88,10 +90,12 @@ def _duration(chances: tuple[float, ...], mean: float, key: np.uint64) -> int:
 def is_vaccinated(population: Population, scenario: Scenario, person: int, day: int) -> int:
     """Doses go down a queue, so a larger number of doses reaches the same people and more."""
     age = population.age[person]
+    if day < scenario.vaccine_day or scenario.doses[age] == 0:
+        return 0
     place = population.rank[person] - scenario.queue_offset[age]
     if place < 0:
         place += scenario.group_sizes[age]
-    return 1 if (day >= scenario.vaccine_day) & (place < scenario.doses[age]) else 0
+    return int(place < scenario.doses[age])
 
 
 @_inline
@@ -102,8 +106,10 @@ def _is_away(scenario: Scenario, case: _Case, day_of_illness: int) -> bool:
 @_inline
 def _public_range(population: Population, kind: int, neighbourhood: int) -> tuple[int, int]:
     """The people of a neighbourhood, or of the community that it lies in."""
-    width = 1 if kind == _NEIGHBOURHOOD else NEIGHBOURHOODS_PER_COMMUNITY
-    first = neighbourhood // width * width
+    first, width = neighbourhood, 1
+    if kind == _COMMUNITY:
+        width = NEIGHBOURHOODS_PER_COMMUNITY
+        first -= first % NEIGHBOURHOODS_PER_COMMUNITY
     return population.neighbourhood_start[first], population.neighbourhood_start[first + width]
 
 
@@ -111,8 +117,10 @@ def _public_range(population: Population, kind: int, neighbourhood: int) -> tupl
 def _home_range(population: Population, kind: int, household: int) -> tuple[int, int]:
     if kind >= _NEIGHBOURHOOD:
         return _public_range(population, kind, population.neighbourhood[household])
-    width = 1 if kind == 0 else HOUSEHOLDS_PER_CLUSTER
-    first = household // width * width
+    first, width = household, 1
+    if kind == Kind.HOUSEHOLD_CLUSTER:
+        width = HOUSEHOLDS_PER_CLUSTER
+        first -= first % HOUSEHOLDS_PER_CLUSTER
     last = min(first + width, len(population.household_start) - 1)
     return population.household_start[first], population.household_start[last]
 
@@ -148,7 +156,7 @@ def _mix(
         draw += 3
         if kind > _COMMUNITY:
             person = population.day_members[person]
-        day_of_illness = visit if visit >= 0 else period // per_day
+        day_of_illness = visit if visit >= 0 else period >> (per_day - 1)
         day = case.onset + day_of_illness
         if day >= min(infected[person], scenario.days):
             continue
@@ -196,29 +204,65 @@ def _spread(
                 _mix(population, scenario, case, kind, members, visit, infected, calendar)
 
 
-@njit(cache=True, error_model="numpy", nogil=True)
+@njit(cache=True)
+def _new_cases(infected: np.ndarray, flags: np.ndarray, day: int, out: np.ndarray) -> int:
+    """List in `out` those infected on `day`, looking only in flagged blocks; return how many."""
+    count = np.uint64(0)  # unsigned indices skip the test for wrapping round
+    for block in range(len(flags)):
+        if flags[block]:
+            for person in range(block * _BLOCK, min(len(infected), (block + 1) * _BLOCK)):
+                out[count] = person
+                count += np.uint64(infected[np.uint64(person)] == day)
+    return np.int64(count)
+
+
+@_inline
+def _prepare(population: Population, infected: np.ndarray, soon: int, later: int) -> None:
+    """Start loading what two coming cases need: a nation is far larger than the cache."""
+    prefetch(infected, later)
+    prefetch(population.age, later)
+    prefetch(population.rank, later)
+    prefetch(population.household, later)
+    prefetch(population.day_group, later)
+    prefetch(population.household_start, population.household[soon])
+    prefetch(population.neighbourhood, population.household[soon])
+    group = max(0, population.day_group[soon])
+    prefetch(population.day_group_kind, group)
+    prefetch(population.day_members, population.day_group_start[group])
+
+
 def infection_days(
+    population: Population, scenario: Scenario, imports: tuple[np.ndarray, ...]
+) -> np.ndarray:
+    """The day on which each person is infected, or -1."""
+    people = len(population.age)
+    infected = np.full(people, _NEVER, np.int16)
+    # Flags instead of queues: each day's cases come up in order of address, which suits the cache.
+    calendar = np.zeros((scenario.days, people // _BLOCK + 1), bool)
+    _run(population, scenario, imports, infected, calendar)
+    infected[infected == _NEVER] = -1
+    return infected
+
+
+@njit(cache=True, error_model="numpy", nogil=True)
+def _run(
     population: Population,
     scenario: Scenario,
-    imported: np.ndarray,
-    import_day: np.ndarray,
-    passes_vaccine: np.ndarray,
-) -> np.ndarray:
-    """The day on which each person is infected, or `NEVER`."""
-    people = len(population.age)
-    infected = np.full(people, NEVER, np.int16)
-    # Flags instead of queues: each day's cases come up in order of address, which suits the cache.
-    calendar = np.zeros((scenario.days, people // _BLOCK + 1), np.bool_)
+    imports: tuple[np.ndarray, ...],
+    infected: np.ndarray,
+    calendar: np.ndarray,
+) -> None:
+    imported, import_day, passes_vaccine = imports
     for i, person in enumerate(imported):
         day = import_day[i]
         exposed = passes_vaccine[i] or not is_vaccinated(population, scenario, person, day)
         if exposed and day < min(infected[person], scenario.days):
             infected[person] = day
             calendar[day, person // _BLOCK] = True
+    today = np.empty(len(infected) + 1, np.int32)
     for day in range(scenario.days):
-        for block in range(calendar.shape[1]):
-            if calendar[day, block]:
-                for person in range(block * _BLOCK, min(people, (block + 1) * _BLOCK)):
-                    if infected[person] == day:
-                        _spread(population, scenario, person, infected, calendar)
-    return infected
+        cases = _new_cases(infected, calendar[day], day, today)
+        for i in range(cases):
+            if i + 2 * _LOOK_AHEAD < cases:
+                _prepare(population, infected, today[i + _LOOK_AHEAD], today[i + 2 * _LOOK_AHEAD])
+            _spread(population, scenario, today[i], infected, calendar)

@@ -132,9 +132,7 @@ class Influenza:
             doses=np.array(values["doses"]),
             queue_offset=(rng.random(len(sizes)) * sizes).astype(np.int64),
         )
-        day = kernel.infection_days(self.population, scenario, *self._imports(values, rng))
-        day[day == kernel.NEVER] = -1
-        return day
+        return kernel.infection_days(self.population, scenario, self._imports(values, rng))
 
     def _imports(
         self, values: Mapping[str, Any], rng: np.random.Generator
