@@ -6,3 +6,5 @@ from .tables import write_table as write_table
 from .influenza.model import Influenza as Influenza
 from .tours.simulator import Tours as Tours
 from .evacuation.scenario import Evacuation as Evacuation
+from .command import Command as Command
+from .command import CommandError as CommandError

@@ -1,0 +1,5 @@
+"""An external program as a simulator."""
+
+from .command import Command, CommandError
+
+__all__ = ["Command", "CommandError"]
