@@ -1,0 +1,1 @@
+"""A tour-based travel demand microsimulation with 817 coefficients."""
