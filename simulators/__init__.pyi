@@ -8,3 +8,4 @@ from .tours.simulator import Tours as Tours
 from .evacuation.scenario import Evacuation as Evacuation
 from .command import Command as Command
 from .command import CommandError as CommandError
+from .schedules import Schedules as Schedules
