@@ -120,7 +120,8 @@ def _best_split(
         balance[left] = 1.0 / (left * (size - left))
     marks = np.zeros(len(count) // 64 + 1, np.uint64)
     one = np.uint64(1)
-    best, split = 0.0, (LEAF, 0, 0.0)
+    best = 0.0
+    split: tuple[int, Any, float] = LEAF, 0, 0.0
     for drawn in range(len(features)):
         if drawn >= tried and best > 0:
             break
