@@ -6,6 +6,7 @@ import resource
 import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from itertools import product
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -141,7 +142,7 @@ def speed(args: argparse.Namespace) -> None:
         seconds += time.process_time() - start
         if done in (args.people // 10, args.people):
             print(f"{done:,} people: {seconds:.2f} s, peak memory {peak_gigabytes():.2f} GB")
-    sample = next(population(diaries, 20_000, rng))
+    sample = next(population(diaries, 10_000, rng))
     for name, each in look_up_seconds(generator.features, diaries, sample, rng).items():
         total = each * args.people
         print(f"scikit-learn, {name}: {total:.0f} s at this rate, {total / seconds:.1f}x as long")
@@ -163,13 +164,15 @@ def look_up_seconds(
     from sklearn.neighbors import NearestNeighbors
 
     both = pd.concat([diaries.people, sample], ignore_index=True)
-    x = np.ascontiguousarray(standardise(features.encode(both, rng)))
-    known, asked, seconds = x[: len(diaries)], x[len(diaries) :], {}
-    for algorithm, leaf in (("auto", 30), ("brute", 30), *(("kd_tree", n) for n in (5, 15, 30))):
-        index = NearestNeighbors(n_neighbors=1, algorithm=algorithm, leaf_size=leaf).fit(known)
+    ordinal = both.apply(lambda c: c.fillna(0) if c.dtype.kind == "f" else pd.factorize(c)[0])
+    codings = {"the forest's": features.encode(both, rng), "one to a feature": ordinal.to_numpy()}
+    seconds = {}
+    for (coding, x), algorithm in product(codings.items(), ("brute", "kd_tree")):
+        known, asked = np.split(np.ascontiguousarray(standardise(x)), [len(diaries)])
+        index = NearestNeighbors(n_neighbors=1, algorithm=algorithm, leaf_size=40).fit(known)
         start = time.process_time()
         index.kneighbors(asked, return_distance=False)
-        name = f"{algorithm} with leaves of {leaf}" if algorithm == "kd_tree" else algorithm
+        name = f"{algorithm} on {x.shape[1]} columns ({coding})"
         seconds[name] = (time.process_time() - start) / len(asked)
     return seconds
 
@@ -225,7 +228,7 @@ def tables(args: argparse.Namespace) -> None:
         "participation": np.average(counts > 0, 0, diaries.weights),
     }
     made = Schedules(people=300_000)({}, args.seed)
-    show(pd.DataFrame(made).join(pd.DataFrame(true), rsuffix="_survey"), "tables")
+    show(pd.DataFrame(made).join(pd.DataFrame(true).add_suffix("_survey")), "tables")
 
 
 def peak_gigabytes() -> float:

@@ -17,8 +17,10 @@ from .levels import on_weekend
 from .stepwise import Progress, Stepwise
 from .urns import Conditional
 
-# Periods of the day, in minutes since 04:00. The first episode has one to itself.
-PERIODS = np.array([0, 1, *range(120, 1260, 60), 1320])
+# Periods of the day, in minutes since 04:00. The first episode has one to itself. People
+# report round times, so periods change at a quarter to the hour: cut on the hour, a period would
+# mostly describe its first minute, and the generated day would run late.
+PERIODS = np.array([0, 1, *range(105, 1320, 60)])
 # Classes of duration. One more class holds the episodes that last until the day ends.
 CLASSES = np.array([1, 8, 13, 23, 38, 53, 76, 106, 151, 211, 271, 361, 481])
 PRIOR = 1.0  # episodes' worth of an activity's all-day distribution added to each period's

@@ -140,7 +140,7 @@ def _check_joins(episodes: pd.DataFrame, ids: pd.Index) -> None:
 
 def _since_dawn(times: pd.Series) -> np.ndarray:
     codes, values = pd.factorize(times, use_na_sentinel=False)
-    pattern = r"(?i)^(?:.*\d[ T])?(\d{1,2}):([0-5]\d)(?::00)? ?([ap])?(?:\.?m\.?)?$"
+    pattern = r"(?i)^(?:.*\d[ T])?([01]?\d|2[0-8]):([0-5]\d)(?::00)? ?([ap])?(?:\.?m\.?)?$"
     parts = pd.Series([str(value).strip() for value in values], dtype=object).str.extract(pattern)
     for value in values[parts[0].isna().to_numpy()][:1]:
         raise ValueError(f"{times.name!r} holds {value!r}; expected a clock time such as 07:30.")

@@ -12,6 +12,7 @@ from .leaves import Leaves
 from .levels import levels_in, read_levels
 
 MOST_INDICATORS = 8  # a feature with more categories becomes one ordered column
+RANK = " (rank)"
 MOST_DONORS = 10_000
 MOST_PATTERNS = 2048
 MOST_FEATURES = 60  # a pattern of missing features is the bits of one integer
@@ -152,7 +153,7 @@ def _learn(name: str, diaries: Diaries) -> Number | Category | None:
         return None
     if len(levels) > MOST_INDICATORS:
         ranks = _rank_levels(read_levels(name, levels, column), len(levels), diaries)
-        return Category(name, levels, [f"{name} (rank)"], ranks[None])
+        return Category(name, levels, [name + RANK], ranks[None])
     skip = 1 if len(levels) == 2 else 0
     columns = [f"{name}={level}" for level in levels[skip:]]
     return Category(name, levels, columns, np.eye(len(levels))[skip:])

@@ -13,7 +13,7 @@ from scipy import stats
 
 from .days import DAWN, DAY
 from .diaries import Diaries
-from .features import Features
+from .features import RANK, Features
 from .generator import check_count
 from .levels import level_of, levels_in, read_levels
 from .markov import states_of
@@ -116,14 +116,17 @@ def duration_regression(diaries: Diaries, *, weighted: bool = True, seed: int = 
     """Regress minutes on the activity, its clock time, the day so far and the person.
 
     `error`, `t` and `p_value` are clustered by diary; `textbook_error` is the usual one. A term
-    that earlier ones determine is left out. `.attrs["r2"]` is the share of variance explained.
+    that earlier ones determine is left out, as is a feature of many categories, such as the
+    state. `.attrs["r2"]` is the share of variance explained.
     """
     rng = np.random.default_rng(seed)
     features, names = Features(diaries, rng), diaries.days.activities
-    people = features.encode(diaries.people, rng)[:, : len(features.columns)]
+    # A rank is derived from the time use itself, so a test of it would mean nothing.
+    testable = [at for at, name in enumerate(features.columns) if not name.endswith(RANK)]
+    people = features.encode(diaries.people, rng)[:, testable]
     terms = ["intercept", *(f"activity={name}" for name in names[1:]), "clock_minutes"]
     terms += [f"{kind}_so_far={name}" for kind in ("episodes", "minutes") for name in names]
-    terms += features.columns
+    terms += [features.columns[at] for at in testable]
     weights = diaries.weights / diaries.weights.mean() if weighted else np.ones(len(diaries))
 
     gram = sum(rows.T @ rows for rows, _ in _episode_rows(diaries, people, weights))

@@ -110,18 +110,19 @@ class Markov(Stepwise):
             recent, weights = np.vstack([recent, closing]), np.append(weights, weights[last])
             outcome = np.append(outcome, np.full(len(days), self._kinds))
             groups = {name: np.append(values, values[last]) for name, values in groups.items()}
-        priors = [PRIOR] * (1 + self.by_state) + [0] * (self.order + 1)
+        priors = [PRIOR] * self.by_state + [PRIOR, 0] * (self.order + 1)
         self._transitions = BackOff(self._contexts(recent, groups), priors, outcome, weights)
 
     def _contexts(self, recent: np.ndarray, groups: dict[str, np.ndarray]) -> list[np.ndarray]:
-        """State and weekend, weekend, everyone, then ever shorter runs of earlier activities."""
-        runs = [np.zeros(len(recent), np.int64)]
+        """The state first; then, for ever shorter runs of activities, the kind of day and all."""
+        run = np.zeros(len(recent), np.int64)
+        contexts = [groups["weekend"], run]
         for lag in range(self.order):
-            runs.insert(0, runs[0] * (self._kinds + 1) + recent[:, lag])
-        by_day = runs[0] * 2 + groups["weekend"]
-        if not self.by_state:
-            return [by_day, *runs]
-        return [by_day * (len(self._states) + 2) + groups["state"], by_day, *runs]
+            run = run * (self._kinds + 1) + recent[:, lag]
+            contexts = [run * 2 + groups["weekend"], run, *contexts]
+        if self.by_state:
+            contexts.insert(0, contexts[0] * (len(self._states) + 2) + groups["state"])
+        return contexts
 
     def _groups(self, people: pd.DataFrame, rng: np.random.Generator) -> dict[str, np.ndarray]:
         state = np.full(len(people), np.nan)
