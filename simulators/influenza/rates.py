@@ -16,7 +16,7 @@ class Rate(NamedTuple):
 
 RATES = {
     "p_trans": Rate(0.1, 0, 1),
-    "contact_level": Rate(0.815, 0, 10),  # fitted: see benchmarks/influenza_fit.py
+    "contact_level": Rate(0.817, 0, 10),  # fitted: see benchmarks/influenza_fit.py
     "latent_days": Rate(1.9, 1, 60),
     "infectious_days": Rate(4.1, 1, 60),
     "vaccine_day": Rate(30, 0, 10_000),
