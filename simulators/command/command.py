@@ -85,7 +85,7 @@ class Command:
             for target, (source, text) in self._templates.items()
             if pest_templates.is_template(text)
         }
-        entries = outputs if isinstance(outputs, list | tuple) else [outputs]
+        entries = [outputs] if isinstance(outputs, str | Mapping) else outputs
         self._outputs = [Output(entry, self.directory) for entry in entries or ["stdout"]]
         copy = [copy] if isinstance(copy, str) else copy
         self._files = Files(self.directory, copy, self._made(), self.runs_directory)
@@ -109,7 +109,8 @@ class Command:
             self._files.argument(self.stdin, in_shell=True)
         if self.shell:
             for word in re.findall(r"""[^\s;&|<>()"']+|"[^"]*"|'[^']*'""", str(self.command)):
-                self._files.argument(word.strip("\"'"), in_shell=True)
+                named = word.strip("\"'").replace("{directory}", str(self.directory))
+                self._files.argument(named, in_shell=True)
             return []
         words = split(self.command) if isinstance(self.command, str) else self.command
         words = [word.replace("{directory}", str(self.directory)) for word in words]
@@ -153,13 +154,7 @@ class Command:
     def __call__(self, params: Mapping[str, Any], seed: int = 0) -> Any:
         """Run once. The result is a dict of outputs, or the numbers alone if they have no name."""
         command, env, inputs = self._prepare(plain(params), int(seed))
-        self.runs_directory.mkdir(parents=True, exist_ok=True)
-        folder = Path(tempfile.mkdtemp(prefix=f"seed-{seed}-", dir=self.runs_directory))
-        self._files.copy_to(folder)
-        for name, text in inputs.items():
-            write_text(folder / name, text)
-        for output in self._outputs:
-            (folder / output.file).parent.mkdir(parents=True, exist_ok=True)
+        folder = self._make_folder(inputs, seed)
         if isinstance(command, list):
             command[0] = str(folder / command[0])  # matters only where the program is a copy
         outcome = process.run(command, folder, env, self.stdin, self.timeout)
@@ -172,6 +167,17 @@ class Command:
         if not self.keep:
             shutil.rmtree(folder, ignore_errors=True)
         return outputs
+
+    def _make_folder(self, inputs: Mapping[str, str], seed: int) -> Path:
+        self.runs_directory.mkdir(parents=True, exist_ok=True)
+        folder = Path(tempfile.mkdtemp(prefix=f"seed-{seed}-", dir=self.runs_directory))
+        self._files.copy_to(folder)
+        for path in (folder / output.file for output in self._outputs):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.unlink(missing_ok=True)  # where case is ignored, OUT.CSV was copied as out.csv
+        for name, text in inputs.items():
+            write_text(folder / name, text)
+        return folder
 
     def _prepare(
         self, values: dict[str, Any], seed: int

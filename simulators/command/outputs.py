@@ -147,7 +147,8 @@ class Output:
     def _usual_index(self, frame: pd.DataFrame) -> list[str]:
         """The first column, if it holds dates or distinct labels, or has a name such as `day`."""
         first = frame.iloc[:, 0]
-        labels = first.dtype.kind == "O" and first.is_unique and "**" not in first.str.cat()
+        distinct = len(first) > 1 and first.is_unique
+        labels = first.dtype.kind == "O" and distinct and "**" not in first.str.cat()
         likely = labels or first.dtype.kind == "M" or name_key(first.name) in _INDEX_NAMES
         return (
             [first.name] if likely and first.name not in self.names and frame.shape[1] > 1 else []

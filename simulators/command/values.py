@@ -32,7 +32,7 @@ def leaves(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
         yield name, value
         return
     for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-        yield from leaves(item, f"{name}[{key}]" if name else key)
+        yield from leaves(item, f"{name}[{key}]" if name else str(key))
 
 
 def replaced(value: Any, changes: Mapping[str, Any], name: str = "") -> Any:

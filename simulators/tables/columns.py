@@ -180,8 +180,9 @@ class Column:
             advice = f" If the column holds labels, pass text=[{self.name!r}]."
             raise self._error(
                 tally.rejected,
-                f"is not {what}. Correct it, leave the cell empty, or remove the line if it "
-                f"holds units or a note.{'' if self.kind else advice}",
+                f"is not {what}. Correct it, leave the cell empty, or, if the line holds units or "
+                f"a note, delete it or pass skip_lines=[{tally.rejected[0]}]."
+                f"{'' if self.kind else advice}",
             )
 
     def _error(self, cell: Cell, problem: str) -> TableError:
@@ -191,8 +192,7 @@ class Column:
         encoded = cells.dictionary_encode()
         values = encoded.dictionary
         if self.reading is None:
-            values = pc.replace_substring_regex(values, f"^'({spellings.NEEDS_GUARD})", r"\1")
-            values = pc.if_else(pc.equal(values, ""), None, values)
+            values = spellings.text(values)
         else:
             values = _READINGS[self.reading](values).cast(self.type)
         return values.take(encoded.indices)

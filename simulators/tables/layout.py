@@ -1,9 +1,11 @@
 """Finding the header among titles and comments, and cutting the rows below it into columns."""
 
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, compress, islice
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +17,8 @@ from .options import MAX_COLUMNS, Options, TableError, check_size
 from .rows import SAMPLE, Row
 
 _BLOCK_CELLS = 2**20
+_JUDGED = 100  # cells of a row from which it is judged to be a header or not
+_SHEET_ERROR = re.compile(r"#N/A$|#[A-Z/0]+[!?]$")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
@@ -46,15 +50,15 @@ def find_header(
     line, cells = filled[0] if stated else _naming(filled, wanted) or _likeliest(filled)
     first = re.sub(r"^# +(?!of )", "", cells[0])  # as NumPy's savetxt writes a header
     names = [re.sub(f"^'({spellings.NEEDS_GUARD})", r"\1", name) for name in [first, *cells[1:]]]
-    header = Header(line, [" ".join(name.splitlines()) for name in names])
+    header = Header(line, [unicodedata.normalize("NFC", " ".join(n.splitlines())) for n in names])
     return header, chain((row for row in sample if row[0] > line), rows)
 
 
 def _is_comment(cells: list[str]) -> bool:
     """`# text` always is; `#1,20,30` is a row, and so is a header that starts with `#,`."""
-    if not cells or not cells[0].startswith("#") or cells[0].upper() == "#N/A":
+    if not cells or not cells[0].startswith("#") or _SHEET_ERROR.match(cells[0]):
         return False
-    return cells[0].startswith(("# ", "##")) or not any(cells[1:])
+    return cells[0].startswith(("# ", "## ")) or not any(cells[1:])
 
 
 def _naming(rows: list[Row], wanted: Sequence[str]) -> Row | None:
@@ -68,44 +72,72 @@ def _count(cells: list[str]) -> int:
     return sum(map(bool, cells))
 
 
-def _values(cells: list[str]) -> int:
-    return pc.sum(spellings.is_value(pa.array(cells))).as_py()
+def _span(row: Row) -> int:
+    """How many columns a row could name. pandas and R leave the first name out."""
+    return _count(row[1]) + (not row[1][0])
+
+
+def _value_counts(rows: list[Row]) -> dict[int, int]:
+    """By line, how many of the first cells hold a number or a date."""
+    cells = [cell for _, row in rows for cell in row[:_JUDGED]]
+    lines = [line for line, row in rows for _ in row[:_JUDGED]]
+    return Counter(compress(lines, spellings.is_value(pa.array(cells)).to_pylist()))
 
 
 def _likeliest(rows: list[Row]) -> Row:
     """The fullest row above the data: titles and group headings leave cells empty."""
-    plain = [row for row in rows if not _is_comment(row[1])] or rows
-    widest = max(_count(cells) for _, cells in plain)
-    with_values = (row for row in plain if _count(row[1]) > widest / 2 and _values(row[1]))
-    line, cells = data = next(with_values, None) or (0, [])
-    if not line:  # a table of text alone
-        return next(row for row in plain if _count(row[1]) > widest / 2)
-    above = [row for row in plain if row[0] < line]
-    if above and line - above[-1][0] <= 2:
-        above = _last_paragraph(above)
-    fullest = max(above, key=lambda row: _count(row[1]), default=None)
-    if fullest and widest == 1:
-        return above[-1]
-    if fullest and (_count(fullest[1]) > 1 or (not fullest[1][0] and widest == 2)):
-        return fullest
-    commented = [row for row in rows if row[0] < line and _is_comment(row[1])]
-    if commented and len(commented[-1][1]) == len(cells) and _values(cells) == _count(cells):
-        return commented[-1]
-    if _values(cells) < _count(cells) or not cells[0]:  # a column for each year, say
-        return data
+    values = _value_counts(rows)
+    plain = [row for row in rows if not _is_comment(row[1]) and not _is_detail(row[1])] or rows
+    widest = max(plain, key=_span)
+    at = plain.index(widest)
+    details_only = _span(widest) > 2 and all(_count(cells) <= 2 for _, cells in plain[:at])
+    if details_only and not values[widest[0]] and all(values[line] for line, _ in plain[at + 1 :]):
+        return widest
+    wide = [row for row in plain if _span(row) > _span(widest) / 2]
+    first = next((at for at, (line, _) in enumerate(wide) if values[line]), len(wide))
+    above, data = wide[:first], wide[first:]
+    if not above:
+        return _header_of_values(rows, data[0])
+    fullest, last = max(above, key=_span), above[-1]
+    apart = all(line != last[0] - 1 for line, _ in rows)
+    complete = _span(last) == _span(fullest) and not any(map(_marks_gap, last[1]))
+    if apart and complete and data and all(values[line] for line, _ in data):
+        return last  # the line before the gap was a title with the separator in it
+    return fullest
+
+
+def _marks_gap(cell: str) -> bool:
+    return bool(cell) and cell.lower() in spellings.MISSING
+
+
+def _is_detail(cells: list[str]) -> bool:
+    return cells[0].endswith(":") and _count(cells) <= 2
+
+
+def _header_of_values(rows: list[Row], first: Row) -> Row:
+    """The header, where the first full row already holds values."""
+    line, cells = first
+    values = list(compress(cells, spellings.is_value(pa.array(cells)).to_pylist()))
+    if not cells[0] or (cells[0] not in values and _are_headings(values)):
+        return first
+    for row in rows:
+        if row[0] == line - 1 and _is_comment(row[1]) and len(cells) <= _count(row[1]):
+            return row
     raise TableError(
-        f"Line {line} holds only values, such as {cells[0]!r}, and no line above it names each "
+        f"Line {line} holds values, such as {values[0]!r}, and no line above it names each "
         f"column. Add a header, or pass header_line={line} if these are the names. "
         "One column with decimal commas needs separator=';'."
     )
 
 
-def _last_paragraph(rows: list[Row]) -> list[Row]:
-    """The rows after the last gap, unless they are narrower than the ones before it."""
-    gaps = [at for at in range(1, len(rows)) if rows[at][0] > rows[at - 1][0] + 1]
-    last = rows[gaps[-1] :] if gaps else rows
-    widths = [max(_count(cells) for _, cells in part) for part in (last, rows)]
-    return last if widths[0] == widths[1] else rows
+def _are_headings(values: list[str]) -> bool:
+    """Whether these head the columns of a wide table: years, dates, or even steps such as ages."""
+    if not all(map(str.isdecimal, values)):
+        return len(values) > 1 and spellings.dates(pa.array(values), True).null_count < len(values)
+    numbers = [float(value) for value in values]
+    steps = set(np.diff(numbers))
+    even = len(numbers) > 2 and len(steps) == 1
+    return 0 not in steps and (even or all(1500 < number < 2200 for number in numbers))
 
 
 def blocks(

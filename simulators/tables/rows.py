@@ -14,6 +14,7 @@ from typing import Any
 
 from .names import name_key
 from .options import MAX_BYTES, Options, TableError, check_size
+from .spellings import NEEDS_GUARD
 
 Row = tuple[int, list[str]]
 SAMPLE = 200  # lines from which the layout is judged
@@ -27,6 +28,8 @@ def text_rows(path: Path, options: Options) -> Iterator[tuple[Iterator[Row], str
     try:
         with path.open(encoding=encoding) as file:
             sample = [file.readline().removeprefix("\ufeff"), *islice(file, SAMPLE)]
+            while sample[-1].startswith("#") and (more := list(islice(file, SAMPLE))):
+                sample += more
             if "\x00" in sample[0]:
                 raise UnicodeError
             hint = re.fullmatch(r'"?sep=(.)"?\s*', sample[0], re.IGNORECASE)
@@ -43,7 +46,7 @@ def text_rows(path: Path, options: Options) -> Iterator[tuple[Iterator[Row], str
 
 def _separator(sample: list[str], path: Path) -> str:
     """The mark that splits most lines evenly. Commas yield in a tie: they may be decimal."""
-    lines = [line for line in sample if line.strip() and not line.startswith("#")]
+    lines = [line for line in sample if line.strip() and not line.startswith("#")] or sample
 
     def evenness(mark: str) -> int:
         unquoted = re.sub(r'"[^"]*"', "", "".join(lines)).split("\n")
@@ -66,6 +69,8 @@ def _split(lines: Iterator[str], separator: str) -> Iterator[Row]:
                 return
             if cells and cells[-1].endswith(_END):
                 break
+            if separator == " " and cells[:1] == ["#"]:
+                cells[:2] = [" ".join(cells[:2])]
             yield line, cells
             line = reader.line_num + 1
     except csv.Error:
@@ -124,7 +129,10 @@ def _cells(results: Any, formulas: Any, decimal: str) -> Iterator[Row]:
                     f"Cell {source.coordinate} holds a formula without its result. "
                     "Open the workbook in a spreadsheet and save it."
                 )
-        yield line, [_spell(cell.value, decimal) for cell in cells]
+        row = [_spell(cell.value, decimal) for cell in cells]
+        if any(row[1:]) and row[0].startswith("# "):  # in a sheet, a comment takes one cell
+            row[0] = f"'{row[0]}"
+        yield line, row
 
 
 def _spell(value: object, decimal: str) -> str:
@@ -132,4 +140,6 @@ def _spell(value: object, decimal: str) -> str:
         return re.sub(r"(\.\d\d\d)$", r"\g<1>0", repr(value)).replace(".", decimal)
     if isinstance(value, date):
         return value.isoformat()
+    if isinstance(value, str) and value.startswith("'") and re.match(NEEDS_GUARD, value):
+        return f"'{value}"  # this apostrophe is the user's own
     return "" if value is None else str(value)

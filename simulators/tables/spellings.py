@@ -1,18 +1,21 @@
 """Ways to read a cell's text. Each maps an array of text to one plain spelling, or to null."""
 
 import re
+import unicodedata
 from datetime import UTC, datetime, timedelta
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-MISSING = ["", "na", "n/a", "n.a.", "#n/a", "nan", "-nan", "<na>", "nat", "null", "none"]
+MISSING = ["", "na", "n/a", "n.a.", "#n/a", "nan", "-nan", "<na>", "nat", "null"]
 MISSING += ["-", "--", "\u2013", "\u2014", ".", ".."]
 
 # A spreadsheet runs text that starts with one of these as a formula, and "#" starts a comment.
 # The writer puts an apostrophe first and the reader takes it off.
 NEEDS_GUARD = r"'*\s*[-=+@#]"
 
+_PLAIN = r"^-?\d+(?:\.\d+)?(?:e[+-]?\d+)?$"
+_FORTRAN_BARE_EXPONENT = r"^(-?\d\.\d{4,})([+-]\d{3})$"
 _GAPS = " \u00a0\u202f\u2009'\u2019"
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {
@@ -52,17 +55,24 @@ def is_missing(values: pa.Array) -> pa.Array:
 def is_value(values: pa.Array) -> pa.Array:
     """Whether each cell looks like a number or a date, and so unlike a column's name."""
     numeric = pc.or_(numbers(values, ".").is_valid(), numbers(values, ",").is_valid())
-    return pc.or_(numeric, looks_like_date(values))
+    return pc.or_(numeric, pc.match_substring_regex(values, _ANY_DATE))
 
 
-def looks_like_date(values: pa.Array) -> pa.Array:
-    return pc.match_substring_regex(values, _ANY_DATE)
+def text(values: pa.Array) -> pa.Array:
+    """Text without the writer's guard, and with accents in one form: macOS has another."""
+    if not pc.all(pc.string_is_ascii(values), min_count=0).as_py():
+        values = pa.array([unicodedata.normalize("NFC", value) for value in values.to_pylist()])
+    values = pc.replace_substring_regex(values, f"^'({NEEDS_GUARD})", r"\1")
+    return pc.if_else(pc.equal(values, ""), None, values)
 
 
 def numbers(values: pa.Array, decimal: str) -> pa.Array:
     """Numbers with this decimal mark; the other mark, or a space, may group thousands."""
     if pc.all(pc.ascii_is_decimal(values)).as_py():
         return values
+    if decimal == "." and pc.all(pc.match_substring_regex(values, _PLAIN)).as_py():
+        return values
+    values = pc.replace_substring_regex(values, _FORTRAN_BARE_EXPONENT, r"\1e\2")
     group = f"[{',' if decimal == '.' else '.'}{_GAPS}]"
     whole = rf"(?:\d+|[1-9]\d?\d?(?:{group}\d\d\d)+)"
     digits = rf"(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:e[+-]?\d+|d[+-]\d+)?"
@@ -84,13 +94,13 @@ def dates(values: pa.Array, dayfirst: bool) -> pa.Array:
     try:
         candidates.cast(pa.timestamp("us"))
     except pa.ArrowInvalid:
-        spelled = [text and _date(text, dayfirst) for text in candidates.to_pylist()]
+        spelled = [cell and _date(cell, dayfirst) for cell in candidates.to_pylist()]
         return pa.array(spelled, pa.string())
     return candidates
 
 
-def _date(text: str, dayfirst: bool) -> str | None:
-    parts = next(match for date in _DATES if (match := date.match(text.lower()))).groupdict()
+def _date(cell: str, dayfirst: bool) -> str | None:
+    parts = next(match for date in _DATES if (match := date.match(cell.lower()))).groupdict()
     if "first" in parts:
         parts["day"], parts["month"] = (parts["first"], parts["other"])[:: 1 if dayfirst else -1]
     year = int(parts["year"])

@@ -1,5 +1,7 @@
 """Writing a table so that it reads back the same, and its text is never run as a formula."""
 
+import csv
+import math
 import os
 import re
 import uuid
@@ -75,11 +77,14 @@ def _delimited(chunks: Iterator[pd.DataFrame], path: Path) -> None:
             guarded = chunk.copy(deep=False)
             for name in textual:
                 guarded[name] = chunk[name].astype(object).map(_guard, na_action="ignore")
+            # An empty line would be no row at all, and a lone column shows no separator.
+            blank = chunk.isna().all(axis="columns").any()
             text = guarded.to_csv(
                 sep=separator,
                 index=False,
                 header=[_guard(name) for name in chunk] if number == 0 else False,
-                na_rep="NA" if chunk.shape[1] == 1 else "",  # an empty line would be no row
+                na_rep="NA" if blank else "",
+                quoting=csv.QUOTE_ALL if chunk.shape[1] == len(textual) == 1 else csv.QUOTE_MINIMAL,
                 lineterminator="\r\n",  # with "\n" alone, a cell's lone "\r" goes unquoted
             )
             if number == 0 and not text.isascii():
@@ -114,7 +119,8 @@ def _workbook(chunks: Iterator[pd.DataFrame], path: Path) -> None:
         sheet.append([_cell(sheet, name) for name in held[0]])
         for chunk in held:
             for row in chunk.itertuples(index=False, name=None):
-                sheet.append([_cell(sheet, value) for value in row])
+                cells = [_cell(sheet, value) for value in row]
+                sheet.append(cells if any(cell is not None for cell in cells) else ["NA"])
     finally:
         book.save(path)  # also what removes openpyxl's own temporary file
 
@@ -132,6 +138,6 @@ def _cell(sheet: Any, value: Any) -> Any:
     check_size(len(text), _CELL_CHARACTERS, "characters in one cell", "Write CSV instead.")
     cell = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub("\ufffd", text))
     # Typed by hand: openpyxl would keep 16 digits of a float, and take "=..." for a formula.
-    is_number = isinstance(value, int | float | np.number) and abs(value) < np.inf
+    is_number = isinstance(value, int | float | np.number) and math.isfinite(value)
     cell.data_type = "n" if is_number else "s"
     return cell
