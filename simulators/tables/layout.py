@@ -169,6 +169,8 @@ def _data_rows(rows: Iterator[Row], header: Header, delimited: bool) -> Iterator
             continue
         if cells[0].startswith("#") and _is_comment(cells):
             continue
+        if not (started or single or "".join(cells).strip("-= ")):  # a rule, or "-" for no unit
+            continue
         if gap:
             raise TableError(
                 f"Line {gap} is empty, which in a table of one column may be a missing value or "

@@ -58,6 +58,7 @@ SAME = {
     "title with commas": "Flu, ward 3, winter\n\n" + CLEAN,
     "details": "Station:,Alta\nLatitude,69.97\n" + CLEAN,
     "group headings": "When,What,\n" + CLEAN,
+    "rule": CLEAN.replace("rain", "rain\n-,-,---"),
     "empty rows": CLEAN.replace("\n", "\n\n,,\n  \n"),
     "empty columns": "".join(f",{line},\n" for line in CLEAN.split()),
     "day first": with_dates("09/01/2024", "13/01/2024"),
