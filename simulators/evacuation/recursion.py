@@ -86,6 +86,8 @@ class Timed(Recursion):
         size = self.graph.size
         bounds = np.searchsorted(cells, np.arange(by + 2) * size)
         result = np.zeros((len(cells), gains.shape[1]))
+        if self.deadline is not None and self.deadline <= by:
+            return result  # every path that the model allows arrives in time
         arrival = np.zeros_like(here[0])
         arrival[~safe, 0] = -np.inf
         safe_states = np.flatnonzero(safe)

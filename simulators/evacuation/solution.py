@@ -163,7 +163,7 @@ class Solution:
             table.index = table.index.where(table["arrived"] | ~self._at_end[states], -1)
         return table
 
-    def _by_step(self, labels: pd.DataFrame, name: str, layers: Floats) -> pd.DataFrame:
+    def _by_step(self, labels: pd.DataFrame, name: str, layers: np.ndarray) -> pd.DataFrame:
         """Repeat the labels for each layer, leaving out those indexed -1, which cannot occur."""
         kept = np.flatnonzero(labels.index >= 0)
         table = labels.iloc[np.tile(kept, len(layers))].reset_index(drop=True)

@@ -1,0 +1,1 @@
+"""Recursive-logit benchmarks; `python -m benchmarks.evacuation --help` lists the parts."""
