@@ -5,8 +5,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
-from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ._scaling import Scaling
 
 _RANK_TOLERANCE = 1e-9
 
@@ -20,12 +21,12 @@ class Linear(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         inputs, targets = validate_data(self, X, y, dtype=float, multi_output=True, y_numeric=True)
-        scaler = StandardScaler().fit(inputs)
-        u, singular, vt = np.linalg.svd(scaler.transform(inputs), full_matrices=False)
-        kept = singular > _RANK_TOLERANCE * max(1, singular[0])
+        scaling = Scaling.of(inputs)
+        u, singular, vt = np.linalg.svd(scaling.apply(inputs), full_matrices=False)
+        kept = singular > _RANK_TOLERANCE * singular[0]
         # `(x - centre_) @ whitening_` has orthonormal columns over the training points.
-        self.centre_ = scaler.mean_
-        self.whitening_ = (vt[kept] / scaler.scale_).T / singular[kept]
+        self.centre_ = scaling.mean
+        self.whitening_ = (vt[kept] * scaling.factor).T / singular[kept]
         self.n_samples_ = len(inputs)
 
         deviations = targets - targets.mean(axis=0)

@@ -7,9 +7,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
-from sklearn.preprocessing import StandardScaler
 from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ._scaling import Scaling
 
 _FEWEST_TO_HOLD_OUT = 5
 
@@ -61,14 +62,14 @@ class EluNetwork(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self._check_settings()
         inputs, targets = validate_data(self, X, y, dtype=float, multi_output=True, y_numeric=True)
         columns = targets.reshape(len(targets), -1).astype(float)
-        x_scaler, y_scaler = StandardScaler().fit(inputs), StandardScaler().fit(columns)
+        self.x_scaling_, self.y_scaling_ = Scaling.of(inputs), Scaling.of(columns)
         seed = self.random_state
         rng = np.random.RandomState() if seed is None else check_random_state(seed)
         widths = [inputs.shape[1], *self.hidden_layers, columns.shape[1]]
         trainer = Trainer(
             _initial_layers(widths, rng),
-            x_scaler.transform(inputs),
-            y_scaler.transform(columns),
+            self.x_scaling_.apply(inputs),
+            self.y_scaling_.apply(columns),
             rng,
             loss=self.loss,
             batch_size=self.batch_size,
@@ -78,19 +79,17 @@ class EluNetwork(MultiOutputMixin, RegressorMixin, BaseEstimator):
             self._held_out(inputs, rng), self.learning_rate, self.max_steps, self.patience
         )
         self.n_steps_, self.device_ = trainer.steps, str(trainer.device)
-        self.x_mean_, self.x_scale_ = x_scaler.mean_, x_scaler.scale_
-        self.y_mean_, self.y_scale_ = y_scaler.mean_, np.sqrt(y_scaler.var_)
         self.output_shape_ = targets.shape[1:]
         return self
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
-        z = (validate_data(self, X, dtype=float, reset=False) - self.x_mean_) / self.x_scale_
+        z = self.x_scaling_.apply(validate_data(self, X, dtype=float, reset=False))
         for layer in self.layers_[:-1]:
             z = z @ layer[:-1] + layer[-1]
             z = np.maximum(z, np.expm1(np.minimum(z, 0)))
         z = z @ self.layers_[-1][:-1] + self.layers_[-1][-1]
-        return (self.y_mean_ + self.y_scale_ * z).reshape(-1, *self.output_shape_)
+        return self.y_scaling_.undo(z).reshape(-1, *self.output_shape_)
 
     def _held_out(self, inputs: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
         """Which rows to stop on. Replicates stay together, or memorising them would pay."""
