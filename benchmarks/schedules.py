@@ -76,7 +76,7 @@ def draw(result: Comparison) -> None:
     stepwise = ("random-activities", "markov-2", "markov-regression", "activity-forest")
     whole = ("random-diary", "fitted-neighbours", "classification-forest-vote", DEFAULT)
     untimed = [f"markov-{order}-untimed" for order in (1, 2, 3)]
-    figures = {
+    figures: dict[str, Any] = {
         "energy": result.plot_scores(),
         "l1": result.plot_scores("l1"),
         "l2": result.plot_scores("l2"),

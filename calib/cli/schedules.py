@@ -13,7 +13,7 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 if TYPE_CHECKING:
     import pandas as pd
 
-    from simulators.schedules import Generator
+    from simulators.schedules import Diaries, Generator
 
 
 def schedules(
@@ -45,7 +45,7 @@ def schedules(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace OUTPUT.")] = False,
 ) -> None:
     """Write a 24-hour activity schedule for each person in a table."""
-    from simulators.schedules.population import find_id, read_people, write_schedules
+    from simulators.schedules.population import read_people, write_schedules
 
     console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
     columns = SpinnerColumn(), TextColumn("{task.description}"), TimeElapsedColumn()
@@ -53,12 +53,13 @@ def schedules(
         _check_output(output, overwrite)
         with Progress(*columns, console=console, transient=True) as bar, warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: console.print(f"Warning: {message}")
-            task = bar.add_task("Checking the table of people")
-            tables = read_people(people, output, id_column, chunk)
+            task = bar.add_task("Reading the diaries and checking the table of people")
+            model, known = _choose(diaries, generator)
+            features = ["day", *(known.people if known else [])]
+            tables = read_people(people, output, id_column, chunk, features)
             first = next(tables)
-            find_id(first, id_column)
             bar.update(task, description="Fitting the generator")
-            fitted = _fit(diaries, generator, first, seed, console)
+            _fit(model, known, first, seed, console)
 
             def report(done: int) -> None:
                 bar.update(task, description=f"{done:,} people")
@@ -67,7 +68,7 @@ def schedules(
 
             everyone = chain([first], tables)
             count = write_schedules(
-                fitted,
+                model,
                 everyone,
                 output,
                 id_column=id_column,
@@ -91,26 +92,37 @@ def _check_output(output: Path, overwrite: bool) -> None:
         raise ValueError(f"{output} exists. Choose another name, or pass --overwrite.")
 
 
-def _fit(
-    path: Path | None, name: str | None, people: "pd.DataFrame", seed: int, console: Console
-) -> "Generator":
+def _choose(path: Path | None, name: str | None) -> tuple["Generator", "Diaries | None"]:
     from simulators import schedules as library
+
+    if path is not None:
+        return library.make_generator(name or library.DEFAULT), library.read_diaries(path)
+    if name not in (None, "clock-chain"):
+        raise ValueError(f"The generator {name!r} has to be fitted. Pass --diaries as well.")
+    return library.ClockChain().load(), None
+
+
+def _fit(
+    model: "Generator",
+    diaries: "Diaries | None",
+    people: "pd.DataFrame",
+    seed: int,
+    console: Console,
+) -> None:
     from simulators.schedules.codes import plain_people
 
-    if path is None:
-        if name not in (None, "clock-chain"):
-            raise ValueError(f"The generator {name!r} has to be fitted. Pass --diaries as well.")
+    if diaries is None:
         console.print(
             "Using the bundled 2014 tables, which follow only the day of the week. "
             "Pass --diaries to match people on age, sex, employment and the rest."
         )
-        return library.ClockChain().load()
-    generator = library.make_generator(name or library.DEFAULT)
-    diaries, given = library.read_diaries(path), plain_people(people)
+        return
+    given = plain_people(people)
     shared = [feature for feature in diaries.people if feature in given]
     console.print(f"{len(diaries):,} diaries. Features of these people: {_listed(shared)}.")
     console.print(f"Only in the diaries: {_listed(f for f in diaries.people if f not in given)}.")
-    return generator.fit(diaries.select(shared), seed)
+    # A feature that nobody has would only be guessed, so it is better left out of the fit.
+    model.fit(diaries if getattr(model, "by_state", False) else diaries.select(shared), seed)
 
 
 def _listed(names: Iterable[str]) -> str:

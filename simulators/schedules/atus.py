@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
-from .codes import ACTIVITIES, LOCATIONS, SOURCES, first_valid, plain_people
+from .codes import ACTIVITIES, LOCATIONS, SOURCES, SURVEY_COLUMNS, first_valid, plain_people
 from .days import Days, offsets_of
 from .diaries import Diaries
 
@@ -22,7 +22,7 @@ FILE_NAME = re.compile(r"atus(act|resp|rost|sum|cps)[_-](\d{4})\.(dat|zip)", re.
 WEIGHTS = ("TUFNWGTP", "TU06FWGT", "TUFINLWGT", "TU20FWGT")
 EPISODE = ("TUCASEID", "TUACTIVITY_N", "TUACTDUR24", "TEWHERE")
 FIRST_TIER = ("TUTIER1CODE", "TRTIER1P")
-PERSON = {"TUCASEID", "TULINENO", "HRYEAR4", *WEIGHTS}.union(*(c for c, _ in SOURCES.values()))
+PERSON = {"TUCASEID", "TULINENO", "HRYEAR4", *WEIGHTS, *map(str.upper, SURVEY_COLUMNS)}
 
 
 def read_atus(*paths: str | PathLike[str]) -> Diaries:

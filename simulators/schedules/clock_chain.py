@@ -1,6 +1,7 @@
 """A chain whose transitions and durations follow the clock, held in a few aggregate tables."""
 
 import json
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from importlib.resources import files
@@ -55,7 +56,7 @@ class Tables:
         )
 
         def count(shape: tuple[int, ...], *index: np.ndarray, of: np.ndarray) -> np.ndarray:
-            return np.bincount(np.ravel_multi_index(index, shape), of, np.prod(shape)).reshape(
+            return np.bincount(np.ravel_multi_index(index, shape), of, math.prod(shape)).reshape(
                 shape
             )
 
@@ -64,7 +65,7 @@ class Tables:
         minutes = count((kinds, classes), *cell, of=weights * days.durations)
         contexts = (*when, kinds + 1)
         context = np.ravel_multi_index((weekend, period, days.previous()), contexts)
-        transitions, repeats = _fit_odds(context, np.prod(contexts), days, weights)
+        transitions, repeats = _fit_odds(context, math.prod(contexts), days, weights)
         return cls(
             np.array(days.activities),
             np.array(days.locations),

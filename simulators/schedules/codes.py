@@ -54,6 +54,7 @@ SOURCES: dict[str, tuple[tuple[str, ...], dict | None]] = {
     "day": (("TUDIARYDAY",), dict(enumerate(WEEK, start=1))),
     "holiday": (("TRHOLIDAY",), None),
 }
+SURVEY_COLUMNS = [name.lower() for names, _ in SOURCES.values() for name in names]
 
 # Other spellings of a feature's values, as `spelling` writes them.
 ALIASES = {
@@ -85,7 +86,7 @@ def plain_names(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def plain_people(people: pd.DataFrame) -> pd.DataFrame:
-    """A table with plain column names, and a feature for each survey column that it holds."""
+    """A table with plain column names, and features in place of the survey's columns."""
     people = plain_names(people)
     decoded = {}
     for feature, (names, meaning) in SOURCES.items():
@@ -98,7 +99,7 @@ def plain_people(people: pd.DataFrame) -> pd.DataFrame:
         # Blank for those without a job, who earn nothing, and for the self-employed, who do.
         jobless = people["telfs"].isin([3, 4, 5]) if "telfs" in people else False
         decoded["weekly_earnings"] = earnings.mask(earnings.isna() & jobless, 0.0)
-    return people.assign(**decoded)
+    return people.drop(columns=SURVEY_COLUMNS, errors="ignore").assign(**decoded)
 
 
 def first_valid(columns: pd.DataFrame) -> pd.Series:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from .codes import plain_people
 from .days import DAY, Days
 
 
@@ -19,6 +20,7 @@ class Diaries:
     weights: np.ndarray
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "people", plain_people(self.people))
         if not len(self.days):
             raise ValueError("There are no diaries. Check the table, or the selection from it.")
         if not len(self.people) == len(self.days) == len(self.weights):
@@ -62,7 +64,8 @@ class Diaries:
                 f"The table's index holds no diary id, such as {self.people.index[0]!r}. "
                 "Call `set_index` with its column of ids."
             )
-        return replace(self, people=self.people.assign(**features.reindex(self.people.index)))
+        added = plain_people(features).reindex(self.people.index)
+        return replace(self, people=self.people.assign(**added))
 
     def split(self, held_out: float = 0.2, seed: int = 0) -> tuple["Diaries", "Diaries"]:
         """Random diaries to fit on, and the rest to test on."""

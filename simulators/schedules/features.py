@@ -1,5 +1,6 @@
 """Turn a table of people into numbers, and fill in what it does not say."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,6 +41,9 @@ class Number:
         if self.low >= 0:
             negative = np.flatnonzero(values < 0)
             values[negative[np.isin(values[negative], (-1, -2, -3))]] = np.nan
+        if self.name == "age" and (values < self.low).any():
+            youngest = f"{self.low:g}, the youngest age in the diaries"
+            warnings.warn(f"People under {youngest}, are treated as that old.", stacklevel=2)
         return values.clip(self.low, self.high, out=values)
 
     def expand(self, values: np.ndarray, out: np.ndarray) -> None:

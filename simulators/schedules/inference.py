@@ -129,7 +129,7 @@ def duration_regression(diaries: Diaries, *, weighted: bool = True, seed: int = 
     terms += [features.columns[at] for at in testable]
     weights = diaries.weights / diaries.weights.mean() if weighted else np.ones(len(diaries))
 
-    gram = sum(rows.T @ rows for rows, _ in _episode_rows(diaries, people, weights))
+    gram = np.sum([rows.T @ rows for rows, _ in _episode_rows(diaries, people, weights)], axis=0)
     kept = _independent(gram[:-1, :-1])
     scale = np.sqrt(gram.diagonal()[kept])
     scales = np.outer(scale, scale)

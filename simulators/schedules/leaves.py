@@ -1,6 +1,7 @@
 """Forests as samplers: trees sort people into leaves, and observed rows are drawn from those."""
 
 from collections.abc import Iterable, Iterator
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -50,7 +51,8 @@ class Leaves:
         return (members @ values / mass[:, None]).astype(np.float32)
 
     def predict(self, x: np.ndarray, leaf_means: np.ndarray) -> np.ndarray:
-        return sum(leaf_means[leaves] for leaves in self.of_every_tree(x)) / len(self.roots)
+        each = (leaf_means[leaves] for leaves in self.of_every_tree(x))
+        return reduce(np.add, each) / len(self.roots)
 
     def _descend(self, roots: np.ndarray, x: np.ndarray) -> np.ndarray:
         from .kernels import descend

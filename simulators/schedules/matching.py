@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,14 @@ VALIDATION_DIARIES = 15_000
 VALIDATION_DRAWS = 12
 VALIDATION_TREES = 16
 DIARIES_A_TREE = 30_000
+
+
+class Coded(NamedTuple):
+    """Diaries as arrays: coded features, minutes by activity, and survey weights."""
+
+    x: np.ndarray
+    totals: np.ndarray
+    weights: np.ndarray
 
 
 class Matching(Generator):
@@ -82,8 +91,8 @@ class Smoothed(Matching):
             self.chosen = int(self.validation[self.score].idxmin())
         self.features = Features(diaries, rng)
         x = self.features.encode(diaries.people, rng)
-        totals = diaries.days.totals()
-        self._matcher = self._build(x, totals, diaries.weights, self.chosen, rng, trial=False)
+        coded = Coded(x, diaries.days.totals(), diaries.weights)
+        self._matcher = self._build(coded, self.chosen, rng, trial=False)
 
     def _match(self, people: pd.DataFrame, rng: np.random.Generator) -> np.ndarray:
         x = self.features.encode(people, rng)
@@ -97,22 +106,14 @@ class Smoothed(Matching):
         for size in self.candidates:
             draws = np.empty((VALIDATION_DRAWS, *totals.shape), np.float32)
             for test in (fold == k for k in range(FOLDS)):
-                known = totals[~test]
-                matcher = self._build(x[~test], known, weights[~test], size, rng, trial=True)
-                draws[:, test] = known[matcher(x[test], rng, VALIDATION_DRAWS).T]
+                known = Coded(x[~test], totals[~test], weights[~test])
+                matcher = self._build(known, size, rng, trial=True)
+                draws[:, test] = known.totals[matcher(x[test], rng, VALIDATION_DRAWS).T]
             rows.append([np.average(f(draws, totals), weights=weights) for f in SCORES.values()])
         return pd.DataFrame(rows, pd.Index(self.candidates, name="smoothing"), list(SCORES))
 
     @abstractmethod
-    def _build(
-        self,
-        x: np.ndarray,
-        totals: np.ndarray,
-        weights: np.ndarray,
-        size: int,
-        rng: np.random.Generator,
-        trial: bool,
-    ) -> Matcher:
+    def _build(self, coded: Coded, size: int, rng: np.random.Generator, trial: bool) -> Matcher:
         """A matcher at one degree of smoothing; a `trial` one is only for validation."""
 
 
@@ -130,16 +131,8 @@ class Neighbours(Smoothed):
         check_choice("distance", distance, ("euclidean", "mahalanobis", "fitted"))
         self.distance = distance
 
-    def _build(
-        self,
-        x: np.ndarray,
-        totals: np.ndarray,
-        weights: np.ndarray,
-        size: int,
-        rng: np.random.Generator,
-        trial: bool,
-    ) -> Matcher:
-        return _Nearest(x, weights, metric(self.distance, x, totals, weights), size)
+    def _build(self, coded: Coded, size: int, rng: np.random.Generator, trial: bool) -> Matcher:
+        return _Nearest(coded.x, coded.weights, metric(self.distance, *coded), size)
 
 
 def metric(distance: str, x: np.ndarray, totals: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -211,15 +204,8 @@ class Forest(Smoothed):
         check_choice("kind", kind, ("regression", "classification"))
         self.kind, self.trees, self.vote = kind, check_count("trees", trees), vote
 
-    def _build(
-        self,
-        x: np.ndarray,
-        totals: np.ndarray,
-        weights: np.ndarray,
-        size: int,
-        rng: np.random.Generator,
-        trial: bool,
-    ) -> Matcher:
+    def _build(self, coded: Coded, size: int, rng: np.random.Generator, trial: bool) -> Matcher:
+        x, totals, weights = coded
         # A vote sharpens with every tree, so a smaller forest would not stand in for it.
         trees = min(self.trees, VALIDATION_TREES) if trial and not self.vote else self.trees
         tree, target = DecisionTreeRegressor(min_samples_leaf=size), totals

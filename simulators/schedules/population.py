@@ -1,6 +1,7 @@
 """Write a whole population's schedules, a chunk of people at a time."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..tables import match_columns, read_table_chunks, write_table
+from .codes import SURVEY_COLUMNS
 from .generator import Generator, Seed, check_count
 
 CHUNK = 100_000
@@ -40,7 +42,7 @@ def write_schedules(
     check_count("chunk", chunk)
     if isinstance(people, str | PathLike):
         people = read_people(people, path, id_column, chunk)
-    tables = [people] if isinstance(people, pd.DataFrame) else people
+    tables: Iterable[pd.DataFrame] = [people] if isinstance(people, pd.DataFrame) else people
     rng, done = np.random.default_rng(seed), 0
 
     def frames() -> Iterator[pd.DataFrame]:
@@ -59,9 +61,21 @@ def write_schedules(
 
 
 def read_people(
-    path: str | PathLike[str], output: str | PathLike[str], id_column: str | None, chunk: int
+    path: str | PathLike[str],
+    output: str | PathLike[str],
+    id_column: str | None,
+    chunk: int,
+    features: Sequence[str] = (),
 ) -> Iterator[pd.DataFrame]:
+    """Chunks of a file of people. Given `features`, other columns are skipped where possible."""
     if Path(path).resolve() == Path(output).resolve():
         raise ValueError(f"{output} is the table of people itself. Choose another output file.")
-    # As text, an id such as 007 stays what it was.
-    return read_table_chunks(path, rows=chunk, text=[id_column] if id_column else ID_NAMES)
+    ids = [id_column] if id_column else ID_NAMES  # read as text, so that 007 stays 007
+    if features:
+        useful = [*ids, *features, *SURVEY_COLUMNS]
+        tables = read_table_chunks(
+            path, ids if id_column else [], rows=chunk, optional=useful, text=ids
+        )
+        if not (first := next(tables)).empty:
+            return chain([first], tables)
+    return read_table_chunks(path, rows=chunk, text=ids)

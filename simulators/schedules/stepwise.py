@@ -1,7 +1,7 @@
 """The loop of the generators that build a day episode by episode (Liu, section 4.1)."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -84,7 +84,7 @@ class Stepwise(Generator):
         return self._assemble(offsets_of(lengths), steps, rng)
 
     def _assemble(
-        self, offsets: np.ndarray, steps: list[tuple[np.ndarray, ...]], rng: np.random.Generator
+        self, offsets: np.ndarray, steps: Sequence[tuple], rng: np.random.Generator
     ) -> Days:
         activity, minutes = np.empty((2, offsets[-1]), np.int16)
         for position, (who, begun, lasting) in enumerate(steps):

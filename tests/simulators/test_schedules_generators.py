@@ -235,6 +235,14 @@ def test_cross_validation_smooths_noise_and_keeps_signal():
     assert Neighbours().fit(chains(*np.where(age // 20 % 2, "a", "b"), age=age)).chosen <= 10
 
 
+def test_joined_features_are_used_and_children_are_flagged():
+    diaries = chains(*"ab" * 20).join(pd.DataFrame({"TEAGE": [15, 70] * 20, "Pet Owner": True}))
+    assert list(diaries.people) == ["pet_owner", "age"]
+    people = pd.DataFrame({"Age": [5, 99], "pet owner": [False, True]})
+    with pytest.warns(UserWarning, match="under 15"):
+        assert spelled(Tree(smoothing=5).fit(diaries).generate(people)).tolist() == ["a", "b"]
+
+
 def test_missing_features_follow_the_known_ones(diaries):
     generator = Forest(trees=10, smoothing=5).fit(diaries)
     young, old = (
@@ -334,7 +342,10 @@ def test_the_command_gives_each_id_a_fitting_day(output):
     episodes, people = town(200)
     write_table(episodes.merge(people), "diaries.csv")
     ids = ["007", "=1+1", "c"]
-    write_table(pd.DataFrame({"Id": ids, "Age": [30, 85, 35], "day": "Mon"}), "people.csv")
+    write_table(
+        pd.DataFrame({"Id": ids, "Age": [30, 85, 35], "day": "Mon", "unused": [1, 2, "x"]}),
+        "people.csv",
+    )
     options = ["--diaries", "diaries.csv", "--generator", "regression-tree", "--chunk", "2"]
     result = command("people.csv", output, *options)
     assert result.exit_code == 0, result.output
@@ -345,7 +356,9 @@ def test_the_command_gives_each_id_a_fitting_day(output):
 
 def test_the_command_needs_no_diaries_and_spoils_no_file(tmp_path):
     write_table(pd.DataFrame({"age": [30, 40], "day": ["monday", "sunday"]}), "people.csv")
-    assert command("people.csv", "days.csv").exit_code == 0
+    write_table(pd.DataFrame({"town": ["a", "b", "c"]}), "towns.csv")
+    assert command("towns.csv", "days.csv").exit_code == 0
+    assert read_table("days.csv")["minutes"].sum() == 3 * 1440
     write_table(pd.DataFrame({"age": [30, 40], "day": ["monday", "someday"]}), "faulty.csv")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     for arguments, message in [
