@@ -53,6 +53,8 @@ def finite_number(name: str, value: Any) -> float:
 def named_numbers(given: Mapping[str, Any], names: Iterable[str]) -> dict[str, float]:
     """Check coefficients that may cover only some of `names`."""
     names = list(names)
+    if not hasattr(given, "items"):
+        raise TypeError(f"The coefficients are {given!r}; give a mapping from {names} to numbers.")
     for name, _ in given.items():
         if name not in names:
             raise ValueError(unknown("coefficient", name, names))

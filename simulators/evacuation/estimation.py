@@ -15,6 +15,8 @@ from .likelihood import SCALE, Estimator, Likelihood, Models
 from .network import Table
 from .sample import Beliefs
 
+_FLAT = 1e-3  # the curvature at which a standard error passes 30 units of utility
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Estimates:
@@ -141,13 +143,10 @@ class _Search:
         result = np.column_stack([result[:, 0], result[:, 1:][:, self._free] * slopes])
         return result if by_path else result[0]
 
-    def check_identified(self, curvature: Floats) -> None:
-        """Refuse directions whose standard error would exceed 30 units of utility."""
-        sizes, axes = np.linalg.eigh(curvature)
-        flat = np.abs(sizes) < 1e-3 + 1e-9 * sizes.max()
-        if not flat.any():
+    def _check_identified(self, flat_directions: Floats) -> None:
+        if not flat_directions.size:
             return
-        share = np.linalg.norm(axes[:, flat], axis=1)
+        share = np.linalg.norm(flat_directions, axis=1)
         names = [name for name, part in zip(self.names, share, strict=True) if part > 0.05]
         raise IdentificationError(
             f"The data cannot identify {', '.join(map(repr, names))}: the likelihood has no peak "
@@ -157,10 +156,11 @@ class _Search:
         )
 
     def is_peak(self, point: Floats, curvature: Floats) -> bool:
-        self.check_identified(curvature)
-        gradient = self.evaluate(point)[1:]
-        concave = np.linalg.eigvalsh(curvature)[0] > 0
-        return bool(concave and gradient @ np.linalg.solve(curvature, gradient) < 1e-6)
+        sizes, axes = np.linalg.eigh(curvature)
+        still_to_gain = (self.evaluate(point)[1:] @ axes) ** 2 @ (1 / np.abs(sizes).clip(min=_FLAT))
+        if still_to_gain < 1:  # on a slope, flatness is the search's fault and not the data's
+            self._check_identified(axes[:, np.abs(sizes) < _FLAT + 1e-9 * sizes.max()])
+        return bool(sizes[0] > 0 and still_to_gain < 1e-6)
 
 
 def _nfxp(search: _Search, point: Floats, curvature: Floats) -> tuple[Floats, Floats]:

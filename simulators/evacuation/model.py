@@ -42,6 +42,8 @@ class RecursiveLogit:
         discount: float = 1.0,
         scale: float = 1.0,
     ) -> None:
+        if not isinstance(network, Network):
+            raise TypeError(f"network is a {type(network).__name__}; give `Network(links)`.")
         self.network, self.attributes = network, as_list(attributes)
         if not self.attributes or len(set(self.attributes)) < len(self.attributes):
             raise ValueError(f"attributes is {attributes!r}; name at least one, and each once.")

@@ -17,6 +17,11 @@ Table: TypeAlias = pd.DataFrame | str | PathLike[str]
 
 def as_table(source: Table, what: str, columns: Sequence[str]) -> pd.DataFrame:
     """A table of our own, numbered from 0, in which `columns` exist and have no gaps."""
+    if not isinstance(source, pd.DataFrame | str | PathLike):
+        raise TypeError(
+            f"The {what} are a {type(source).__name__}; give a DataFrame or the name of a file, "
+            f"with the columns {list(columns)}."
+        )
     table = source if isinstance(source, pd.DataFrame) else simulators.read_table(source)
     table = table.reset_index(drop=True)
     if table.empty:

@@ -7,6 +7,7 @@ from benchmarks.evacuation.table2 import BIAS, MODEL, TRUTH, fit, repeat, survey
 from simulators import write_table
 from simulators.evacuation import (
     REVEALED,
+    ConvergenceError,
     DivergenceError,
     IdentificationError,
     Likelihood,
@@ -184,6 +185,11 @@ def test_fixing_a_coefficient_identifies_the_rest():
 def test_a_bias_on_every_attribute_leaves_the_scale_unidentified(paths):
     with pytest.raises(IdentificationError, match=r"scale \(stated\)"):
         estimate(MODEL, *paths, bias=list(REVEALED))
+
+
+def test_a_hopeless_start_is_not_blamed_on_the_data(paths):
+    with pytest.raises(ConvergenceError, match="another `start`"):
+        estimate(MODEL, paths[0], start=dict.fromkeys(REVEALED, 1e300))
 
 
 def test_a_start_where_values_diverge_is_refused():
