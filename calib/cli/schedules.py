@@ -49,9 +49,10 @@ def schedules(
 
     console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
     columns = SpinnerColumn(), TextColumn("{task.description}"), TimeElapsedColumn()
+    bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
     try:
         _check_output(output, overwrite)
-        with Progress(*columns, console=console, transient=True) as bar, warnings.catch_warnings():
+        with bar, warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: console.print(f"Warning: {message}")
             task = bar.add_task("Reading the diaries and checking the table of people")
             model, known = _choose(diaries, generator)

@@ -14,6 +14,7 @@ from .levels import levels_in, read_levels
 
 MOST_INDICATORS = 8  # a feature with more categories becomes one ordered column
 RANK = " (rank)"
+FLAGS = {"no": "0", "false": "0", "yes": "1", "true": "1"}
 MOST_DONORS = 10_000
 MOST_PATTERNS = 2048
 MOST_FEATURES = 60  # a pattern of missing features is the bits of one integer
@@ -31,6 +32,8 @@ class Number:
 
     def read(self, column: pd.Series) -> np.ndarray:
         """Values held to the range of the diaries, which is how top codes apply; NaN if unknown."""
+        if not pd.api.types.is_numeric_dtype(column) and {self.low, self.high} <= {0, 1}:
+            column = column.astype("string").str.lower().replace(FLAGS)
         try:
             values = pd.to_numeric(column).to_numpy(np.float32, na_value=np.nan, copy=True)
         except (ValueError, TypeError) as error:
@@ -41,7 +44,7 @@ class Number:
         if self.low >= 0:
             negative = np.flatnonzero(values < 0)
             values[negative[np.isin(values[negative], (-1, -2, -3))]] = np.nan
-        if self.name == "age" and (values < self.low).any():
+        if self.name == "age" and (values <= self.low - 1).any():
             youngest = f"{self.low:g}, the youngest age in the diaries"
             warnings.warn(f"People under {youngest}, are treated as that old.", stacklevel=2)
         return values.clip(self.low, self.high, out=values)

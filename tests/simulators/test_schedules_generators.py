@@ -238,7 +238,7 @@ def test_cross_validation_smooths_noise_and_keeps_signal():
 def test_joined_features_are_used_and_children_are_flagged():
     diaries = chains(*"ab" * 20).join(pd.DataFrame({"TEAGE": [15, 70] * 20, "Pet Owner": True}))
     assert list(diaries.people) == ["pet_owner", "age"]
-    people = pd.DataFrame({"Age": [5, 99], "pet owner": [False, True]})
+    people = pd.DataFrame({"Age": [5, 99], "pet owner": ["No", True]})
     with pytest.warns(UserWarning, match="under 15"):
         assert spelled(Tree(smoothing=5).fit(diaries).generate(people)).tolist() == ["a", "b"]
 
@@ -371,3 +371,18 @@ def test_the_command_needs_no_diaries_and_spoils_no_file(tmp_path):
         result = command(*arguments.split())
         assert result.exit_code == 1 and message in result.output
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_the_ranges_reach_the_time_use_of_older_people(data):
+    diaries = read_atus(data / "atus-2014")
+    target = diaries[diaries.people["age"] > 65].mean_minutes()
+    simulator, factor = Schedules(people=10_000), pd.Series(1.0, target.index)
+    for seed in range(8):  # plain proportional fitting, so that no optimiser is under test
+        params = {**factor.add_suffix("_frequency"), **(factor**0.5).add_suffix("_duration")}
+        params = {
+            name: np.clip(params[name], limits["low"], limits["high"])
+            for name, limits in simulator.parameters.items()
+        }
+        minutes = simulator(params, seed)["minutes"]
+        factor *= ((target + 0.5) / (minutes + 0.5)) ** 0.5
+    assert (minutes - target).abs().max() < 4.5 * np.sqrt(2) * 200 / np.sqrt(simulator.people)
