@@ -1,0 +1,5 @@
+"""Calibrate slow, noisy simulators and optimise policies on them in few runs."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

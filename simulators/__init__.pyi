@@ -9,3 +9,5 @@ from .evacuation.scenario import Evacuation as Evacuation
 from .command import Command as Command
 from .command import CommandError as CommandError
 from .schedules import Schedules as Schedules
+from .hymod import Hymod as Hymod
+from .outbreak import Outbreak as Outbreak

@@ -9,3 +9,4 @@ from .network import EluNetwork as EluNetwork
 from .persistence import load as load
 from .persistence import save as save
 from .table import InterpolationTable as InterpolationTable
+from .gaussian_process.estimator import GaussianProcess as GaussianProcess

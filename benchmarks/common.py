@@ -1,0 +1,25 @@
+"""What the benchmarks share: where data are read and where results are kept."""
+
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+RESULTS = Path(__file__).parent / "results"
+
+
+def data_folder() -> Path:
+    if not os.environ.get("CALIB_DATA"):
+        raise SystemExit("Set CALIB_DATA to the folder of public data sets (docs/development.md).")
+    return Path(os.environ["CALIB_DATA"])
+
+
+def cached(name: str, compute: Callable[[], Any], *, fresh: bool = False) -> Any:
+    """A result kept as JSON, so that a long benchmark can be stopped and continued."""
+    path = RESULTS / f"{name}.json"
+    if fresh or not path.exists():
+        text = json.dumps(compute())
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    return json.loads(path.read_text())

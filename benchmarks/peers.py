@@ -1,0 +1,145 @@
+"""Other tools, each driven through a referee that counts its runs.
+
+A referee offers `case` (with `dimension`, `start`, `seed`, `noisy` and `best_loss`), `limit`,
+`runs`, `residuals(point)` and `recommend(point)`, and ends the method by raising.
+"""
+
+import logging
+import warnings
+from typing import Any
+
+import numpy as np
+
+from calib.arrays import Array
+
+
+def dfols(referee: Any, *, radius: float, mode: str = "plain") -> None:
+    """DFO-LS. Modes: its noise settings, one fixed seed, restarts, or fewer than d + 1 runs first."""
+    import dfols
+
+    logging.disable(logging.WARNING)
+    case = referee.case
+    options: dict[str, Any] = {}
+    if mode == "restarts":
+        options = {"restarts.use_restarts": True, "restarts.max_unsuccessful_restarts": 1000}
+    if mode == "growing":
+        options = {"growing.ndirs_initial": max(case.dimension // 10, 1)}
+    np.random.seed(case.seed)  # noqa: NPY002  (DFO-LS draws from the global generator)
+    with warnings.catch_warnings(action="ignore"):
+        dfols.solve(
+            lambda x: referee.residuals(x, seed=0 if mode == "one seed" else None, keep_best=True),
+            case.start.copy(),
+            bounds=(np.zeros(case.dimension), np.ones(case.dimension)),
+            rhobeg=radius,
+            maxfun=referee.limit,
+            objfun_has_noise=mode == "noise",
+            user_params=options,
+            do_logging=False,
+        )
+
+
+def es_mda(referee: Any, *, members: int, steps: int) -> None:
+    """ES-MDA, told the true size of the errors. It recommends the ensemble's mean."""
+    from iterative_ensemble_smoother import ESMDA
+
+    case = referee.case
+    rng = np.random.default_rng(case.seed)
+    spread = rng.normal(0, 0.2, (case.dimension, members))
+    ensemble = np.clip(case.start[:, None] + spread - spread.mean(axis=1, keepdims=True), 0, 1)
+    smoother = None
+    for _ in range(steps):
+        responses = np.column_stack([referee.residuals(member) for member in ensemble.T])
+        size = len(responses)
+        smoother = smoother or ESMDA(np.full(size, case.best_loss**2), np.zeros(size), steps, rng)
+        smoother.prepare_assimilation(Y=responses, truncation=0.99)
+        ensemble = np.clip(smoother.assimilate_batch(X=ensemble), 0, 1)
+        referee.recommend(ensemble.mean(axis=1))
+
+
+def cma_es(referee: Any) -> None:
+    """CMA-ES, recommending its mean, or its best run if that is better and there is no noise."""
+    import cma
+
+    case = referee.case
+    options = {"bounds": [0, 1], "seed": case.seed + 1, "verbose": -9}
+    search = cma.CMAEvolutionStrategy(case.start, 0.2, options)
+    while True:
+        points = search.ask()
+        runs = [referee.residuals(point, keep_best=not case.noisy) for point in points]
+        search.tell(points, [float(run @ run) for run in runs])
+        referee.recommend(search.result.xfavorite)
+
+
+def optuna(referee: Any, *, sampler: str) -> None:
+    """Optuna's TPE or GP sampler on the logarithm of the loss, recommending its best trial."""
+    import optuna
+
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    case = referee.case
+    names = [f"x{at}" for at in range(case.dimension)]
+    space: Any = dict.fromkeys(names, optuna.distributions.FloatDistribution(0, 1))
+    with warnings.catch_warnings(action="ignore"):
+        study = optuna.create_study(
+            sampler=optuna.samplers.TPESampler(seed=case.seed, multivariate=True)
+            if sampler == "tpe"
+            else optuna.samplers.GPSampler(seed=case.seed, deterministic_objective=not case.noisy)
+        )
+        study.enqueue_trial(dict(zip(names, case.start.tolist(), strict=True)))
+        while True:
+            trial = study.ask(space)
+            run = referee.residuals(
+                np.array([trial.params[name] for name in names]), keep_best=True
+            )
+            study.tell(trial, float(np.log(run @ run)))
+
+
+def botorch_composite(referee: Any, *, components: int = 8) -> None:
+    """BoTorch's composite BO (Astudillo and Frazier 2019) on the leading principal components."""
+    from scipy.stats import qmc
+
+    import torch
+
+    case = referee.case
+    torch.manual_seed(case.seed)
+    with warnings.catch_warnings(action="ignore"):
+        points = [
+            case.start,
+            *qmc.Sobol(case.dimension, seed=case.seed).random(2 * case.dimension - 1),
+        ]
+        runs = [referee.residuals(point, keep_best=True) for point in points]
+        while True:
+            incumbent, point = _composite_step(np.array(points), np.array(runs), components)
+            if case.noisy:
+                referee.recommend(incumbent)
+            points.append(point)
+            runs.append(referee.residuals(point, keep_best=not case.noisy))
+
+
+def _composite_step(points: Array, runs: Array, components: int) -> tuple[Array, Array]:
+    import torch
+    from botorch.acquisition import qLogExpectedImprovement
+    from botorch.acquisition.objective import GenericMCObjective
+    from botorch.fit import fit_gpytorch_mll_scipy
+    from botorch.models import SingleTaskGP
+    from botorch.optim import optimize_acqf
+    from botorch.sampling import SobolQMCNormalSampler
+    from gpytorch.mlls import ExactMarginalLogLikelihood
+
+    basis = np.linalg.svd(runs - runs.mean(axis=0), full_matrices=False)[2]
+    scores = runs @ basis[: min(components, len(runs) - 1)].T
+    inputs = torch.tensor(points)
+    model = SingleTaskGP(inputs, torch.tensor(scores))
+    fit_gpytorch_mll_scipy(
+        ExactMarginalLogLikelihood(model.likelihood, model), options={"maxiter": 50}
+    )
+    model.eval()
+    objective = GenericMCObjective(lambda samples, X=None: -samples.square().sum(dim=-1))
+    fitted = objective(model.posterior(inputs).mean).detach()
+    sampler = SobolQMCNormalSampler(torch.Size([128]))
+    improvement = qLogExpectedImprovement(model, fitted.max(), sampler, objective)
+    bounds = torch.tensor([[0.0], [1.0]], dtype=torch.double).expand(2, points.shape[1])
+    options = {"maxiter": 50, "sample_around_best": True}
+    point, _ = optimize_acqf(
+        improvement, bounds, 1, 4, 128, options, retry_on_optimization_warning=False
+    )
+    return points[int(fitted.argmax())], point[0].numpy()

@@ -1,0 +1,15 @@
+from . import methods as methods
+from .api import calibrate as calibrate
+from .errors import OutputMismatch as OutputMismatch
+from .errors import SimulatorError as SimulatorError
+from .errors import StoreError as StoreError
+from .errors import StudyFinished as StudyFinished
+from .loading import load as load
+from .result import Result as Result
+from .runs import Trial as Trial
+from .space.priors import Joint as Joint
+from .space.ranges import Integer as Integer
+from .space.ranges import Real as Real
+from .study import Study as Study
+from .elfi_models import ElfiSimulator as ElfiSimulator
+from .elfi_models import from_elfi as from_elfi

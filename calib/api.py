@@ -1,0 +1,66 @@
+"""Calibration in one call."""
+
+import os
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from calib.errors import whole_number
+from calib.methods.base import Method
+from calib.result import Result
+from calib.running.loop import drive
+from calib.running.runner import InProcess
+from calib.study import Study
+
+
+def calibrate(
+    simulator: Callable[..., Any],
+    parameters: Mapping[Any, Any],
+    observed: Any,
+    *,
+    budget: int = 100,
+    scale: Any = None,
+    noise: Any = None,
+    condition: Callable[[Any], Any] | None = None,
+    method: str | Method = "auto",
+    seed: int | None = None,
+    store: str | os.PathLike[str] | None = None,
+    same_simulator: bool = False,
+    progress: bool = True,
+) -> Result:
+    """Find the parameters whose mean outputs match `observed`, in at most `budget` runs.
+
+    Args:
+        simulator: Called as `simulator(params, seed)`, or without `seed` if it takes none. It
+            returns a number, an array, a mapping of those, or a pandas object.
+        parameters: By name: `(low, high)`, `Real`, `Integer`, a frozen `scipy.stats`
+            distribution, or a value to hold fixed.
+        observed: In the form of the outputs. NaN marks a missing value.
+        budget: The most runs that the study may hold, failures and confirmation included.
+        scale: What residuals are divided by: a number, an array or a mapping by output. By
+            default, the root mean square of each output's own observations.
+        noise: Observation error by output, on top of what the simulator draws itself.
+        condition: A test on a run's outputs. Runs that miss it are stored but not fitted.
+        method: A name, or an object from `calib.methods`.
+        seed: Fixes every random choice. By default the store's seed, or 0.
+        store: The study's file; repeat the call with the same one to resume. By default a new
+            file under `calib-runs/`. `":memory:"` keeps nothing.
+        same_simulator: Resume although the simulator's source has changed.
+        progress: Show a progress bar on a terminal or in a notebook.
+    """
+    if observed is None:
+        raise ValueError("observed is None, but calibrate needs data. To minimise, use minimize.")
+    runner = InProcess(simulator)
+    with Study(
+        parameters,
+        observed,
+        budget=whole_number("budget", budget, 1),
+        scale=scale,
+        noise=noise,
+        condition=condition,
+        method=method,
+        seed=seed,
+        store=store,
+        simulator=simulator,
+        same_simulator=same_simulator,
+    ) as study:
+        return drive(study, runner, progress=progress)

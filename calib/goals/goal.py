@@ -1,0 +1,42 @@
+"""What a study needs of its goal."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+from calib.arrays import Array
+from calib.runs import Run
+
+
+class Goal(ABC):
+    """Turns a run's outputs into an outcome, a vector that can be averaged, and that into a loss.
+
+    A run's outcome is `(values(run) - offset) / scale`. The loss of a point is the loss of its
+    mean outcome.
+    """
+
+    offset: Array | float = 0.0
+
+    @abstractmethod
+    def values(self, run: Run) -> Array:
+        """The outputs that matter, as a vector. Raises `OutputMismatch` if some are missing."""
+
+    @abstractmethod
+    def loss(self, outcomes: Array) -> Array:
+        """The loss of each row of `outcomes`, or of a single outcome."""
+
+    @abstractmethod
+    def describe(self) -> dict[str, Any]:
+        """Plain data for the store."""
+
+    def scale(self, values: Sequence[Array]) -> Array | float:
+        """The scale, given the values of the usable runs so far."""
+        return 1.0
+
+    def annotate(self, run: Run) -> Run:
+        """The run, with whatever `calib.load` will need and cannot compute."""
+        return run
+
+    def name_of(self, position: int) -> str:
+        """The output that an entry of the vector belongs to."""
+        return "the objective"

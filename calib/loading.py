@@ -1,0 +1,48 @@
+"""Reading a stored study back."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from calib.confirmation import Verdict, decide
+from calib.errors import StoreError
+from calib.goals.goal import Goal
+from calib.goals.objective import Objective
+from calib.goals.observations import Observations
+from calib.history import Ledger
+from calib.methods import registry
+from calib.process import one_thread
+from calib.result import Result
+from calib.space.space import Space
+from calib.store import Store
+
+
+def load(store: str | os.PathLike[str]) -> Result:
+    """The result of a stored study, finished or not, even while it runs. Nothing is written."""
+    file = Store(store, writing=False)
+    try:
+        facts, runs = file.read()
+    finally:
+        file.close()
+    if not facts:
+        raise StoreError(f"{file.path} holds no study yet. Run the study that names it.")
+    ledger = Ledger(Space(facts["parameters"]), _goal(facts["goal"]))
+    ledger.extend(runs)
+    history, stored, progress = ledger.history(), facts.pop("verdict"), facts.pop("progress")
+    method = registry.resolve("auto", ledger.goal)
+    verdict = None
+    if stored and stored.pop("finished") == len(runs) - len(ledger.pending):
+        verdict = Verdict(**stored)
+    elif len(history):
+        state = progress["state"] if method.describe() == facts["method"] else {}
+        rng = np.random.default_rng([facts["seed"], len(runs), 1])
+        with one_thread():
+            advice = method.recommend(history, state, rng)
+        plan = None if ledger.pending else progress["plan"]
+        verdict = decide(history, ledger.runs, advice, plan and plan["params"])
+    return Result(ledger.runs, history, verdict, facts, file.path, method)
+
+
+def _goal(description: dict[str, Any]) -> Goal:
+    return Observations(**description) if "observed" in description else Objective()

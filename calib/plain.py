@@ -1,0 +1,125 @@
+"""Values as JSON text and back, exactly. Reading never runs code.
+
+Whatever JSON lacks is an object `{"$": tag, ...}`. Arrays keep their bytes, in base64.
+"""
+
+import base64
+import dataclasses
+import datetime
+import json
+from collections.abc import Mapping
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+
+def dumps(value: Any) -> str:
+    """The text for a value. An object with no plain form is kept as its `repr`."""
+    return json.dumps(_pack(value), separators=(",", ":"))
+
+
+def loads(text: str) -> Any:
+    return json.loads(text, object_hook=_unpack)
+
+
+def copy(value: Any) -> Any:
+    """The value as a store would give it back, sharing nothing with the original."""
+    return loads(dumps(value))
+
+
+def _pack(value: Any) -> Any:
+    if value is None or isinstance(value, str | bool | int | float):
+        return value
+    if isinstance(value, Mapping):
+        if all(isinstance(key, str) and key != "$" for key in value):
+            return {key: _pack(item) for key, item in value.items()}
+        return {"$": "mapping", "items": [[_pack(k), _pack(v)] for k, v in value.items()]}
+    if hasattr(value, "_asdict"):
+        return _pack(value._asdict())
+    if isinstance(value, list | range):
+        return [_pack(item) for item in value]
+    if isinstance(value, tuple):
+        return {"$": "tuple", "items": [_pack(item) for item in value]}
+    if isinstance(value, pd.DataFrame | pd.Series | pd.Index):
+        return _pack_pandas(value)
+    if isinstance(value, np.number | np.bool_) and value.dtype.kind in "biuf":
+        return float(value) if value.dtype.kind == "f" else value.item()
+    if isinstance(value, Real | Decimal):
+        return float(value)
+    if isinstance(value, datetime.date):
+        return {"$": "timestamp", "text": value.isoformat()}
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return _pack(
+            {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        )
+    if hasattr(value, "__array__"):
+        return _pack_array(value)
+    return repr(value)
+
+
+def _pack_array(value: Any) -> Any:
+    if np.ma.is_masked(value):
+        value = value.astype(float).filled(np.nan)
+    array = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+    if array.dtype.kind not in "biufcmM":
+        return {"$": "objects", "items": _pack(array.tolist())}
+    data = base64.b64encode(array.tobytes()).decode()
+    return {"$": "array", "dtype": array.dtype.str, "shape": array.shape, "data": data}
+
+
+def _pack_pandas(value: Any) -> Any:
+    if isinstance(value, pd.DataFrame):
+        columns = [_pack_column(column) for _, column in value.items()]
+        labels = {"index": _pack(value.index), "columns": _pack(value.columns)}
+        return {"$": "frame", "data": columns, **labels}
+    if isinstance(value, pd.Series):
+        labels = {"index": _pack(value.index), "name": _pack(value.name)}
+        return {"$": "series", "data": _pack_column(value), **labels}
+    if isinstance(value, pd.MultiIndex):
+        levels = [_pack(value.get_level_values(at)) for at in range(value.nlevels)]
+        return {"$": "levels", "levels": levels}
+    if isinstance(value, pd.RangeIndex):
+        ends = [value.start, value.stop, value.step]
+        return {"$": "range", "ends": _pack(ends), "name": _pack(value.name)}
+    if isinstance(value, pd.PeriodIndex):
+        value = value.to_timestamp()
+    return {"$": "index", "data": _pack_column(value), "name": _pack(value.name)}
+
+
+def _pack_column(column: Any) -> Any:
+    if not isinstance(column.dtype, np.dtype) and pd.api.types.is_numeric_dtype(column.dtype):
+        return _pack_array(column.to_numpy(float, na_value=np.nan))
+    return _pack_array(column.to_numpy())
+
+
+def _unpack(item: dict[str, Any]) -> Any:
+    match item.get("$"):
+        case None:
+            return item
+        case "mapping":
+            return dict(item["items"])
+        case "tuple":
+            return tuple(item["items"])
+        case "timestamp":
+            return pd.Timestamp(item["text"])
+        case "objects":
+            return np.array(item["items"], dtype=object)
+        case "array":
+            data = bytearray(base64.b64decode(item["data"]))
+            return np.frombuffer(data, item["dtype"]).reshape(item["shape"])
+        case "frame":
+            frame = pd.DataFrame(dict(enumerate(item["data"])), index=item["index"])
+            return frame.set_axis(item["columns"], axis=1)
+        case "series":
+            return pd.Series(item["data"], index=item["index"], name=item["name"])
+        case "levels":
+            return pd.MultiIndex.from_arrays(item["levels"])
+        case "range":
+            return pd.RangeIndex(*item["ends"], name=item["name"])
+        case "index":
+            return pd.Index(item["data"], name=item["name"])
+        case tag:
+            raise ValueError(f"Unknown tag {tag!r} in stored data.")

@@ -1,0 +1,130 @@
+"""Whether the runs in a store belong to the study that opens it."""
+
+import ast
+import functools
+import hashlib
+import inspect
+import textwrap
+from collections import Counter
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from types import CodeType
+from typing import Any
+
+import numpy as np
+
+from calib import plain
+from calib.errors import StoreError, listing
+from calib.runs import UNKNOWN_SEED, Params, Run
+from calib.space.space import Space, flatten
+
+
+def fingerprint(simulator: Callable[..., Any]) -> dict[str, Any]:
+    """Plain data that changes when the simulator does: its source, or what it says of itself."""
+    if hasattr(simulator, "fingerprint"):
+        return plain.copy({"class": type(simulator).__name__, **simulator.fingerprint()})
+    if isinstance(simulator, functools.partial):
+        bound = {**dict(enumerate(simulator.args)), **simulator.keywords}
+        settings = {
+            f"argument {name}": _digest(plain.dumps(value)) if np.ndim(value) else plain.copy(value)
+            for name, value in bound.items()
+            if isinstance(value, int | float | str | np.number | np.ndarray)
+        }
+        return fingerprint(simulator.func) | settings
+    return {"source": _digest(_source(inspect.unwrap(simulator)))}
+
+
+def check_simulator(path: Path | None, stored: dict[str, Any], now: dict[str, Any]) -> None:
+    changes = [
+        f"its {name} was {stored.get(name)!r} and is now {now.get(name)!r}"
+        for name in sorted(stored.keys() | now.keys())
+        if plain.dumps(stored.get(name)) != plain.dumps(now.get(name))
+    ]
+    if changes:
+        raise StoreError(
+            f"The simulator has changed since {path} was written: {'; '.join(changes)}. Use a new "
+            "store, or pass same_simulator=True if the change does not affect the outputs."
+        )
+
+
+def check_parameters(path: Path | None, runs: list[Run], space: Space) -> None:
+    if not runs:
+        return
+    stored = {label for label, _ in flatten(runs[0].params)}
+    now = {label for label, _ in flatten(space.decode(space.origin))}
+    if stored != now:
+        raise StoreError(
+            f"{path} holds runs with other parameters. Only in the store: "
+            f"{listing(sorted(stored - now))}. Only in this call: {listing(sorted(now - stored))}. "
+            "Use the stored names, or a new store."
+        )
+    for name, value in space.fixed.items():
+        for run in runs:
+            if not np.array_equal(run.params[name], value):
+                raise StoreError(
+                    f"{path} holds runs with {name}={run.params[name]!r}, which is now fixed at "
+                    f"{value!r}. Give it a range, so that those runs inform it, or use a new store."
+                )
+
+
+def new_imports(
+    held: list[Run], earlier: Iterable[tuple[Params, Any, int | None]], space: Space
+) -> list[Run]:
+    """The earlier runs that are not among `held` yet, numbered to follow them."""
+    known = Counter(_content(run) for run in held if run.kind == "imported")
+    labels = {label for label, _ in flatten(space.decode(space.origin))}
+    new: list[Run] = []
+    for place, (params, outputs, seed) in enumerate(earlier, start=1):
+        params = plain.copy(space.fixed | dict(params))
+        if difference := labels ^ {label for label, _ in flatten(params)}:
+            raise ValueError(
+                f"Earlier run {place} and the study differ in the parameters "
+                f"{listing(sorted(difference))}. Give a value for each of the study's, and no other."
+            )
+        for name, value in space.fixed.items():
+            if not np.array_equal(params[name], value):
+                raise ValueError(
+                    f"Earlier run {place} has {name}={params[name]!r}, which the study fixes at "
+                    f"{value!r}. Give it a range, or leave that run out."
+                )
+        run = Run(
+            id=len(held) + len(new),
+            params={name: params[name] for name in space.names},
+            seed=UNKNOWN_SEED if seed is None else int(seed),
+            kind="imported",
+            status="failed" if outputs is None else "ok",
+            outputs=plain.copy(outputs),
+            failure="It came with no outputs." if outputs is None else None,
+        )
+        if known[content := _content(run)]:
+            known[content] -= 1
+        else:
+            new.append(run)
+    return new
+
+
+def _content(run: Run) -> str:
+    return _digest(plain.dumps([sorted(flatten(run.params)), run.outputs, run.seed]))
+
+
+def _source(function: Any) -> str:
+    """The syntax tree, so that comments and layout are free to change."""
+    owner = function if inspect.isroutine(function) else type(function)
+    code = getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
+    if getattr(owner, "__name__", "") != "<lambda>":  # whose source is the whole calling line
+        try:
+            return ast.unparse(ast.parse(textwrap.dedent(inspect.getsource(owner))))
+        except (OSError, TypeError, SyntaxError):
+            pass  # typed at a prompt, or compiled
+    return _instructions(code) if code else getattr(owner, "__qualname__", "")
+
+
+def _instructions(constant: Any) -> str:
+    if isinstance(constant, CodeType):
+        inner = [_instructions(item) for item in constant.co_consts]
+        return repr((constant.co_code, constant.co_names, inner))
+    return repr(sorted(map(repr, constant)) if isinstance(constant, frozenset) else constant)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]

@@ -1,0 +1,1 @@
+"""Parameters: named values at the edge, a point of the unit cube inside."""

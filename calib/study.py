@@ -1,0 +1,296 @@
+"""Ask and tell: the one place where methods, runs and the store meet."""
+
+import copy
+import os
+import traceback
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict, replace
+from importlib.metadata import version
+from typing import Any, Self
+
+import numpy as np
+
+from calib import plain, resuming
+from calib.confirmation import Verdict, decide, runs_to_confirm
+from calib.errors import StudyFinished, whole_number
+from calib.goals.goal import Goal
+from calib.goals.objective import Objective
+from calib.goals.observations import Observations
+from calib.history import History, Ledger
+from calib.methods import registry
+from calib.methods.base import Method, Recommendation
+from calib.process import one_thread, uninterrupted
+from calib.result import Result
+from calib.runs import Kind, Params, Run, Trial, run_seed
+from calib.space.space import Space
+from calib.store import Store
+
+
+class Study:
+    """A calibration whose loop you own: `ask` for a trial, run it, `tell` the outputs.
+
+    Without `observed` it minimises the number that you tell it. With a `budget`, the last trials
+    confirm the best point and `ask` then raises `StudyFinished`; iterating stops there too.
+    The study never calls `simulator`: given one, it refuses a store written with another.
+    The other arguments are those of `calibrate`.
+    """
+
+    def __init__(
+        self,
+        parameters: Mapping[Any, Any],
+        observed: Any = None,
+        *,
+        budget: int | None = None,
+        scale: Any = None,
+        noise: Any = None,
+        condition: Callable[[Any], Any] | None = None,
+        method: str | Method = "auto",
+        seed: int | None = None,
+        store: str | os.PathLike[str] | None = None,
+        simulator: Callable[..., Any] | None = None,
+        same_simulator: bool = False,
+    ) -> None:
+        self.budget = None if budget is None else whole_number("budget", budget, 1)
+        seed = None if seed is None else whole_number("seed", seed, 0)
+        if condition is not None and not callable(condition):
+            raise ValueError(f"condition is {condition!r}, but must be a function of the outputs.")
+        self._space, self._goal = Space(parameters), _goal(observed, scale, noise)
+        self._method = registry.resolve(method, self._goal)
+        self._method.check(self._space, self._goal)
+        self._received = getattr(simulator, "received", dict)
+        self._ledger = Ledger(self._space, self._goal, condition)
+        identity = None if simulator is None else resuming.fingerprint(simulator)
+        self._store = Store(store)
+        self.store = self._store.path
+        try:
+            self._open(seed, identity, same_simulator, conditioned=condition is not None)
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Trial:
+        try:
+            return self.ask()
+        except StudyFinished:
+            raise StopIteration from None
+
+    def close(self) -> None:
+        """Release the store, so that another study may open it."""
+        self._store.close()
+
+    @property
+    def runs(self) -> list[Run]:
+        """Every run so far, by id. Read it only."""
+        return self._ledger.runs
+
+    def history(self) -> History:
+        """The runs so far as arrays."""
+        history = self._ledger.history()
+        if self.budget is None:
+            return history
+        reserved = runs_to_confirm(self.budget, history.deterministic)
+        return replace(history, remaining=max(self.budget - history.spent - reserved, 0))
+
+    def ask(self) -> Trial:
+        """The next run to make. Runs that a kill cut off come first, as they were."""
+        run = self.runs[self._interrupted.pop(0)] if self._interrupted else self._new_run()
+        return Trial(run.id, copy.deepcopy(run.params), run.seed)
+
+    def tell(self, trial: Trial | int, outputs: Any, *, seconds: float | None = None) -> None:
+        """Record what the simulator returned. None, NaN or infinity makes the run a failure."""
+        if outputs is None:
+            self.fail(trial, "The simulator returned None.", seconds=seconds)
+            return
+        with uninterrupted():
+            run = self._pending(trial)
+            self._finish(replace(run, status="ok", outputs=plain.copy(outputs), seconds=seconds))
+        if self._ledger.mismatch is not None:
+            raise self._ledger.mismatch
+
+    def fail(
+        self, trial: Trial | int, reason: str | BaseException = "", *, seconds: float | None = None
+    ) -> None:
+        """Record that a run gave no outputs."""
+        if isinstance(reason, BaseException):
+            reason = "".join(traceback.format_exception(reason))
+        text = str(reason).encode(errors="backslashreplace").decode()
+        with uninterrupted():
+            run = self._pending(trial)
+            self._finish(replace(run, status="failed", failure=text, seconds=seconds))
+
+    def add_earlier(self, runs: Iterable[tuple[Params, Any, int | None]]) -> None:
+        """Learn from `(params, outputs, seed)` of runs made elsewhere, outside the budget.
+
+        Those that the study already holds are skipped, so the call can be repeated on resuming.
+        """
+        new = resuming.new_imports(self.runs, runs, self._space)
+        # A scratch ledger goes first, so that a bad table leaves the study as it was.
+        scratch = Ledger(self._space, self._goal, self._ledger.condition)
+        judged = [scratch.judge(run) for run in new]
+        if scratch.mismatch is not None:
+            raise scratch.mismatch
+        with uninterrupted():
+            if judged:
+                self._progress = {"state": {}, "plan": None}
+                self._store.write([run for run, _ in judged], {"progress": self._progress})
+            for run, values in judged:
+                self._ledger.add(run, values)
+
+    def result(self) -> Result:
+        """What the runs so far say. It changes nothing that follows."""
+        history = self.history()
+        verdict = self._verdict(history) if len(history) else None
+        if verdict is not None and self._store.close.alive:
+            finished = history.asked - len(self._ledger.pending)
+            self._store.write(facts={"verdict": {"finished": finished, **asdict(verdict)}})
+        return Result(list(self.runs), history, verdict, self._facts, self.store, self._method)
+
+    def _open(
+        self, seed: int | None, identity: Any, same_simulator: bool, *, conditioned: bool
+    ) -> None:
+        facts, runs = self._store.read()
+        resuming.check_parameters(self.store, runs, self._space)
+        if runs and identity and facts["simulator"] and not same_simulator:
+            resuming.check_simulator(self.store, facts["simulator"], identity)
+        self._ledger.extend(replace(run, condition_met=True) for run in runs)
+        if self._ledger.mismatch is not None:
+            raise self._ledger.mismatch
+        changed = [now for was, now in zip(runs, self.runs, strict=True) if _differ(was, now)]
+        self._interrupted = list(self._ledger.pending)
+        self.seed: int = facts.get("seed", 0) if seed is None else seed
+        setup = {
+            "parameters": self._space.describe(),
+            "goal": self._goal.describe(),
+            "method": self._method.describe(),
+            "conditioned": conditioned,
+        }
+        same = not changed and all(_same(facts.get(name), setup[name]) for name in setup)
+        progress = facts["progress"] if same else {"state": {}, "plan": None}
+        if facts.get("budget") != self.budget:
+            progress["plan"] = None
+        self._progress: dict[str, Any] = progress
+        self._facts = setup | {
+            "seed": self.seed,
+            "budget": self.budget,
+            "simulator": identity or facts.get("simulator"),
+            "version": version("calib-toolkit"),
+        }
+        self._store.write(changed, self._facts | {"progress": progress, "verdict": None})
+
+    def _new_run(self) -> Run:
+        history = self.history()
+        if self.budget is not None and history.spent >= self.budget:
+            raise StudyFinished(f"All {self.budget} runs are used. Raise the budget to go on.")
+        state, plan = self._progress["state"], self._progress["plan"]
+        if plan and history.remaining and not plan["search_over"]:
+            plan = None  # confirmation showed a deterministic simulator, which frees its runs
+        if plan is None and (history.remaining != 0 or not len(history)):
+            with one_thread():
+                proposal = self._method.propose(history, copy.deepcopy(state), self._rng(0))
+            if proposal is not None:
+                progress = {"state": plain.copy(proposal.state), "plan": None}
+                return self._start(
+                    self._decode(proposal.point), "search", progress, proposal.replicate
+                )
+        return self._confirm(history, plan or self._plan_confirmation(history))
+
+    def _plan_confirmation(self, history: History) -> dict[str, Any]:
+        if not len(history):
+            raise StudyFinished("The method has stopped without a usable run.")
+        return {
+            "params": self._decode(self._advice(history).point),
+            "first": history.asked,
+            "search_over": history.remaining != 0,
+        }
+
+    def _confirm(self, history: History, plan: dict[str, Any]) -> Run:
+        wanted = runs_to_confirm(self.budget or history.asked, history.deterministic)
+        if plan["search_over"] and history.asked - plan["first"] >= wanted:
+            raise StudyFinished("The method has met its stop rule, and its point is confirmed.")
+        return self._start(plan["params"], "confirmation", self._progress | {"plan": plan})
+
+    def _start(
+        self, params: Params, kind: Kind, progress: dict[str, Any], replicate: int | None = None
+    ) -> Run:
+        number = len(self.runs)
+        seed = run_seed(self.seed, number if replicate is None else replicate)
+        run = Run(number, params, seed, kind)
+        with uninterrupted():
+            self._store.write([run], {"progress": progress})
+            self._progress = progress
+            self._ledger.add(run)
+        return run
+
+    def _pending(self, trial: Trial | int) -> Run:
+        number = trial.id if isinstance(trial, Trial) else trial
+        if number not in self._ledger.pending:
+            known = number in range(len(self.runs))
+            state = "has already finished" if known else "was never asked for"
+            raise ValueError(f"Trial {number!r} {state}. Tell each trial from ask() once.")
+        run = self.runs[number]
+        if isinstance(trial, Trial) and trial.seed != run.seed:
+            raise ValueError(f"Trial {number} is from another study. Tell it to that one.")
+        return run
+
+    def _finish(self, run: Run) -> None:
+        values = None
+        try:
+            run, values = self._ledger.judge(run)
+        finally:  # the run is paid for, even if the user's condition or objective raises
+            self._store.write([run])
+        self._ledger.add(run, values)
+        if run.id in self._interrupted:
+            self._interrupted.remove(run.id)
+
+    def _verdict(self, history: History) -> Verdict:
+        plan = self._progress["plan"]
+        unfinished = plan and any(number >= plan["first"] for number in self._ledger.pending)
+        candidate = plan["params"] if plan and not unfinished else None
+        return decide(history, self.runs, self._advice(history), candidate)
+
+    def _advice(self, history: History) -> Recommendation:
+        state = copy.deepcopy(self._progress["state"])
+        with one_thread():
+            return self._method.recommend(history, state, self._rng(1))
+
+    def _decode(self, point: Any) -> Params:
+        point = np.asarray(point, float)
+        if point.shape != (self._space.dimension,) or not np.isfinite(point).all():
+            raise RuntimeError(f"{self._method.describe()} gave the invalid point {point}.")
+        history = self._ledger.history()
+        for row in history.rows_at(point)[:1]:
+            if history.inside[row]:  # a replicate gets the very same values, with no rounding
+                return self.runs[history.ids[row]].params
+        return plain.copy(self._received(self._space.decode(self._space.snap(point[None])[0])))
+
+    def _rng(self, stream: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, len(self.runs), stream])
+
+
+def _goal(observed: Any, scale: Any, noise: Any) -> Goal:
+    if observed is not None:
+        return Observations(observed, scale, noise)
+    if scale is not None or noise is not None:
+        raise ValueError("scale and noise describe observations. Pass observed too, or drop them.")
+    return Objective()
+
+
+def _same(one: Any, other: Any) -> bool:
+    """Equal as plain data, whatever the order of the names."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(_same(one[key], other[key]) for key in one)
+    return plain.dumps(one) == plain.dumps(other)
+
+
+def _differ(was: Run, now: Run) -> bool:
+    names = ("status", "condition_met", "objective")
+    return any(getattr(was, name) != getattr(now, name) for name in names)

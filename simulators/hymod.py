@@ -1,0 +1,123 @@
+"""HYMOD, a daily rainfall-runoff model (Boyle 2001, after Moore 1985)."""
+
+import hashlib
+import os
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import numba
+import numpy as np
+import pandas as pd
+
+from simulators._parameters import resolve
+from simulators.tables import read_table
+
+_LITRES_A_SECOND = 1e6 / 86_400  # from one millimetre a day on one square kilometre
+
+
+class Hymod:
+    """A soil store that spills into three quick reservoirs in series and a slow one beside them.
+
+    Soil capacities follow a Pareto law with the maximum `cmax` (mm) and the shape `bexp`. A share
+    `alpha` of the spill takes the quick path. Each day the slow reservoir releases the share `Ks`
+    of its water, and each quick one `Kq`. The output `discharge` is in litres a second. The ranges
+    and defaults are those that SPOTPY (Houska et al. 2015) gives for its example catchment.
+    """
+
+    parameters: ClassVar[dict[str, Any]] = {
+        "cmax": (1.0, 500.0),
+        "bexp": (0.1, 2.0),
+        "alpha": (0.1, 0.99),
+        "Ks": (0.001, 0.1),
+        "Kq": (0.1, 0.99),
+    }
+    defaults: ClassVar[dict[str, Any]] = {
+        "cmax": 412.33,
+        "bexp": 0.1725,
+        "alpha": 0.8127,
+        "Ks": 0.0404,
+        "Kq": 0.5592,
+    }
+
+    def __init__(self, rainfall: Any, evaporation: Any, area: float) -> None:
+        """Daily rainfall and potential evaporation in mm, and the catchment's area in km2."""
+        self.index = pd.Series(rainfall).index
+        self.rainfall = _forcing("rainfall", rainfall, self.index)
+        self.evaporation = _forcing("evaporation", evaporation, self.index)
+        if not 0 < area < np.inf:
+            raise ValueError(f"area is {area!r}, but must be a positive number of km2.")
+        self.area = float(area)
+        self.observed: dict[str, pd.Series] = {}
+
+    @classmethod
+    def from_file(cls, path: str | os.PathLike[str], area: float) -> Self:
+        """From a table of date, rainfall, evaporation and discharge, which becomes `observed`."""
+        table = read_table(path)
+        if [dtype.kind in "iuf" for dtype in table.dtypes] != [False, True, True, True]:
+            raise ValueError(
+                f"{path} has the columns {list(table)}, but needs a date and three of numbers, in "
+                "this order: rainfall (mm), potential evaporation (mm), discharge (l/s)."
+            )
+        table = table.set_index(table.columns[0]).sort_index()
+        rainfall, evaporation, discharge = (column for _, column in table.items())
+        model = cls(rainfall, evaporation, area)
+        model.observed = {"discharge": discharge}
+        return model
+
+    def __call__(self, params: Mapping[str, Any], seed: int = 0) -> dict[str, pd.Series]:
+        values = resolve(params, self.defaults)
+        cmax, bexp, *shares = (float(values[name]) for name in self.defaults)
+        if not (cmax > 0 and bexp >= 0 and all(0 <= share <= 1 for share in shares)):
+            raise ValueError(
+                "cmax must be positive, bexp at least zero, and alpha, Ks and Kq between 0 and 1, "
+                f"but the parameters are {values}."
+            )
+        runoff = _runoff(self.rainfall, self.evaporation, cmax, bexp, *shares)
+        return {"discharge": pd.Series(runoff * self.area * _LITRES_A_SECOND, self.index)}
+
+    def fingerprint(self) -> dict[str, Any]:
+        forcing = hashlib.sha256(self.rainfall.tobytes() + self.evaporation.tobytes())
+        return {"area": self.area, "forcing": forcing.hexdigest()[:12]}
+
+
+def _forcing(name: str, series: Any, index: pd.Index) -> np.ndarray:
+    values = np.array(series, float)
+    if values.shape != index.shape:
+        raise ValueError(f"{name} has {values.size} values, but needs one for {len(index)} days.")
+    if not (valid := np.isfinite(values) & (values >= 0)).all():
+        at = valid.argmin()
+        raise ValueError(f"{name} is {values[at]} at {index[at]}; it must be mm, zero or more.")
+    if isinstance(index, pd.DatetimeIndex) and (gaps := index.diff()[1:].days != 1).any():
+        raise ValueError(f"{name} needs one row a day, but breaks after {index[gaps.argmax()]}.")
+    return values
+
+
+@numba.njit(cache=True)
+def _runoff(
+    rainfall: np.ndarray,
+    evaporation: np.ndarray,
+    cmax: float,
+    bexp: float,
+    alpha: float,
+    slow_rate: float,
+    quick_rate: float,
+) -> np.ndarray:
+    power = bexp + 1
+    capacity = cmax / power
+    soil = slow = 0.0
+    quick = np.zeros(3)
+    runoff = np.empty(len(rainfall))
+    for day, rain in enumerate(rainfall):
+        level = cmax * (1 - max(1 - soil / capacity, 0.0) ** (1 / power))
+        wetted = capacity * (1 - (1 - min((level + rain) / cmax, 1.0)) ** power)
+        spill = max(rain - (wetted - soil), 0.0)
+        soil = max(wetted * (1 - evaporation[day] / capacity), 0.0)
+        slow += (1 - alpha) * spill
+        flow = alpha * spill
+        for tank in range(3):
+            quick[tank] += flow
+            flow = quick_rate * quick[tank]
+            quick[tank] -= flow
+        runoff[day] = flow + slow_rate * slow
+        slow -= slow_rate * slow
+    return runoff

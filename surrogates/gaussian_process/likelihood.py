@@ -1,0 +1,125 @@
+"""Hyperparameters by maximum a posteriori.
+
+With K = kernel + diag(nugget), and the amplitude profiled out, the negative log likelihood of the
+centred outputs Y is
+
+    weight / 2 * ((n - 1) log tr(Y' K^-1 Y) + log det K)
+
+where `weight` is how many independent outputs Y is worth. The nugget is a learned mixture of fixed
+patterns, such as "every run alike" and "the runs far from the place of interest".
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+from scipy.optimize import minimize
+
+from surrogates.gaussian_process.kernel import Kernel
+
+JITTER = 1e-12  # relative to the largest covariance
+MOST_SEPARATE_INPUTS = 50  # above this, all inputs share their hyperparameters
+import os
+
+T = dict(lin=1.0, linsd=2.0, bend=-2.0, bendsd=1.5, rel=0.7, sep=0.7, iters=15)
+
+
+@dataclass(frozen=True)
+class Hyperprior:
+    """Independent normal priors on the logarithms that `unpack` reads, in this order:
+
+    the slope variance, the bend, the weight of each nugget pattern, and then for few inputs each
+    input's relevance (on slope and bend alike) and its extra bend.
+    """
+
+    dimension: int
+    centres: np.ndarray
+    spreads: np.ndarray
+
+    @classmethod
+    def of(cls, dimension: int, nuggets: list[tuple[float, float]]) -> "Hyperprior":
+        """For inputs of unit spread. `nuggets` gives each pattern's log centre and spread."""
+        rows = [(T["lin"], T["linsd"]), (T["bend"], T["bendsd"]), *nuggets]
+        if 1 < dimension <= MOST_SEPARATE_INPUTS:
+            rows += [(0.0, T["rel"])] * dimension + [(0.0, T["sep"])] * dimension
+        return cls(dimension, *np.transpose(rows))
+
+    @property
+    def separate(self) -> bool:
+        return 1 < self.dimension <= MOST_SEPARATE_INPUTS
+
+    def unpack(self, logs: np.ndarray) -> tuple[Kernel, np.ndarray]:
+        """The kernel and the weights of the nugget patterns."""
+        relevance = extra = np.zeros(self.dimension)
+        if self.separate:
+            logs, relevance, extra = np.split(logs, [-2 * self.dimension, -self.dimension])
+        slopes = np.exp(logs[0] + relevance) / self.dimension
+        bends = np.exp(logs[1] + relevance + extra) / self.dimension
+        return Kernel(slopes, bends), np.exp(logs[2:])
+
+
+def invert(covariance: np.ndarray, nugget: np.ndarray) -> tuple[np.ndarray, float]:
+    """L^-1, where L L' = covariance + diag(nugget), and the log determinant."""
+    jitter = JITTER * covariance.diagonal().max()
+    for boost in 100.0 ** np.arange(7):
+        matrix = covariance + np.diag(nugget + jitter * boost)
+        factor, failed = lapack.dpotrf(matrix, lower=True, overwrite_a=True)
+        if not failed:
+            log_determinant = 2 * np.log(factor.diagonal()).sum()
+            return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0], log_determinant
+    raise np.linalg.LinAlgError("The covariance matrix is not positive definite.")
+
+
+def negative_log_posterior(
+    logs: np.ndarray,
+    prior: Hyperprior,
+    inputs: np.ndarray,
+    outputs: np.ndarray,
+    patterns: np.ndarray,
+    weight: float,
+) -> tuple[float, np.ndarray]:
+    """The value and its gradient in `logs`."""
+    kernel, mixture = prior.unpack(logs)
+    covariance, decay = kernel.with_decay(inputs, inputs)
+    whitener, log_determinant = invert(covariance, mixture @ patterns)
+    precision = whitener.T @ whitener
+    solved = precision @ outputs
+    misfit, freedom = max(np.vdot(outputs, solved), 1e-300), len(inputs) - 1
+    pull = weight / 2 * (precision - freedom / misfit * (solved @ solved.T))  # d value / d K
+    by_slope = kernel.slopes * (inputs * (pull @ inputs)).sum(axis=0)
+    bent = pull * decay
+    by_bend = kernel.bends * ((inputs * (bent @ inputs)).sum(axis=0) - bent.sum(axis=1) @ inputs**2)
+    parts = [by_slope.sum(), by_bend.sum(), mixture * (patterns @ pull.diagonal())]
+    gradient = np.hstack([*parts, by_slope + by_bend, by_bend] if prior.separate else parts)
+    scores = (logs - prior.centres) / prior.spreads
+    value = weight / 2 * (freedom * np.log(misfit) + log_determinant) + scores @ scores / 2
+    return value, gradient + scores / prior.spreads
+
+
+def fit_hyperparameters(
+    prior: Hyperprior,
+    inputs: np.ndarray,
+    outputs: np.ndarray,
+    patterns: np.ndarray,
+    weight: float,
+    start: np.ndarray | None = None,
+    evaluations: int = 60,
+) -> np.ndarray:
+    """The most probable logarithms, for centred `outputs` (n, p) and `patterns` (*, n)."""
+    if len(inputs) < 3 or not outputs.any():
+        return prior.centres
+
+    # In units of the prior's spread, and per run, the first step is of a sensible size.
+    def objective(scores: np.ndarray) -> tuple[float, np.ndarray]:
+        logs = prior.centres + scores * prior.spreads
+        value, gradient = negative_log_posterior(logs, prior, inputs, outputs, patterns, weight)
+        return value / size, gradient * prior.spreads / size
+
+    size = weight * len(inputs)
+    first = (
+        np.zeros(len(prior.centres)) if start is None else (start - prior.centres) / prior.spreads
+    )
+    options = {"maxfun": evaluations, "maxls": 6, "gtol": 0.1 / size, "ftol": 1e-5}
+    bounds = [(-6, 6)] * len(first)
+    found = minimize(objective, first, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    return prior.centres + found.x * prior.spreads

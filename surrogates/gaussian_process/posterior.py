@@ -1,0 +1,71 @@
+"""The process given its runs."""
+
+import numpy as np
+from scipy.linalg import eigh
+
+from surrogates.gaussian_process.kernel import Kernel
+from surrogates.gaussian_process.likelihood import invert
+
+_NOISE_FACTORS = 2.0 ** np.arange(-6, 22)
+
+
+def principal_scores(outputs: np.ndarray) -> np.ndarray:
+    """Centred `outputs` (n, m) turned onto their principal axes, largest first, as (n, p)."""
+    wide = outputs.shape[1] >= len(outputs)
+    squares, vectors = eigh(outputs @ outputs.T if wide else outputs.T @ outputs, driver="evd")
+    kept = np.flatnonzero(squares > 1e-14 * squares[-1])[::-1]
+    return vectors[:, kept] * np.sqrt(squares[kept]) if wide else outputs @ vectors[:, kept]
+
+
+def independent_outputs(scores: np.ndarray) -> float:
+    """How many outputs of equal size the components are worth."""
+    sizes = np.linalg.norm(scores, axis=0)
+    return float(sizes.sum() ** 2 / (sizes @ sizes)) if sizes.any() else 1.0
+
+
+class Posterior:
+    """mean(x) = level + k(x, inputs) @ weights, and variance(x) = amplitude * uncertainty(x)."""
+
+    def __init__(
+        self, kernel: Kernel, inputs: np.ndarray, outputs: np.ndarray, nugget: np.ndarray
+    ) -> None:
+        self.kernel, self.inputs, self.nugget = kernel, inputs, nugget
+        self.covariance = kernel(inputs, inputs)
+        self.whitener = invert(self.covariance, nugget)[0]
+        self.condition_on(outputs)
+
+    def condition_on(self, outputs: np.ndarray) -> None:
+        """Take other outputs at the same inputs, reusing the factorisation."""
+        ones = self.whitener.sum(axis=1)
+        self.level = ones @ self.whitener @ outputs / (ones @ ones)
+        self.centred = outputs - self.level
+        whitened = self.whitener @ self.centred
+        self.weights = self.whitener.T @ whitened
+        self.amplitudes = (whitened**2).sum(axis=0) / max(len(outputs) - 1, 1)  # (m,)
+
+    def mean(self, points: np.ndarray) -> np.ndarray:
+        return self.level + self.kernel(points, self.inputs) @ self.weights
+
+    def uncertainty(self, points: np.ndarray) -> np.ndarray:
+        explained = ((self.whitener @ self.kernel(self.inputs, points)) ** 2).sum(axis=0)
+        return np.maximum(self.kernel.diagonal(points) - explained, 0)
+
+    def smooth_components(self, noise: float) -> None:
+        """Give each principal component of the outputs its own share of noise.
+
+        `noise` is the part of the nugget that all runs share. The first components are mostly
+        signal and the last mostly noise, so one value would blur the former and trust the latter.
+        """
+        scores = principal_scores(self.centred)
+        if not scores.size:
+            return
+        spectrum, modes = eigh(self.covariance + np.diag(self.nugget - noise), driver="evd")
+        totals = np.maximum(spectrum, 1e-13 * spectrum[-1]) + noise * _NOISE_FACTORS[:, None]
+        turned = modes.T @ scores
+        # The last mode is the level, which says nothing about the noise.
+        misfits = np.maximum(1 / totals[:, :-1] @ turned[:-1] ** 2, 1e-300)
+        costs = (len(spectrum) - 1) * np.log(misfits) + np.log(totals[:, :-1]).sum(axis=1)[:, None]
+        evidence = np.exp((costs.min(axis=0) - costs) / 2)
+        gains = (1 / totals).T @ (evidence / evidence.sum(axis=0))
+        axes = scores.T @ self.centred / (scores**2).sum(axis=0)[:, None]
+        self.weights = modes @ (gains * turned) @ axes
