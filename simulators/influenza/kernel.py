@@ -213,7 +213,7 @@ def _new_cases(infected: np.ndarray, flags: np.ndarray, day: int, out: np.ndarra
             for person in range(block * _BLOCK, min(len(infected), (block + 1) * _BLOCK)):
                 out[count] = person
                 count += np.uint64(infected[np.uint64(person)] == day)
-    return np.int64(count)
+    return int(np.int64(count))
 
 
 @_inline
