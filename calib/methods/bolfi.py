@@ -1,0 +1,164 @@
+"""What the BOLFI methods share: they reduce each run to one number, the discrepancy, and model it.
+
+BOLFI is Bayesian optimisation for likelihood-free inference (Gutmann and Corander 2016). These
+methods keep no state: each proposal follows from the runs so far, so resuming is exact.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from calib.arrays import Array
+from calib.errors import whole_number
+from calib.goals.goal import Goal
+from calib.goals.observations import Observations
+from calib.goals.outputs import UNNAMED, is_named
+from calib.history import History
+from calib.methods.base import Method, Proposal, Recommendation, State
+from calib.methods.feasibility import Feasibility
+from calib.methods.starting import tried
+from calib.space.space import Space
+
+
+class Evidence(NamedTuple):
+    """The runs that have a finite discrepancy, and the points that gave none."""
+
+    rows: Array  # of the history
+    points: Array
+    discrepancies: Array
+    eligible: Array  # those inside the cube, or all if none is
+    failed: Array
+
+    def lowest(self, values: Array) -> int:
+        """The eligible run with the lowest of `values`; the discrepancy breaks ties."""
+        return int(np.lexsort((self.discrepancies, values, ~self.eligible))[0])
+
+    def shortfall(self, candidates: Array, history: History) -> Array:
+        """How far each candidate lies inside a region that gives no discrepancy; 0 outside."""
+        usable = replace(history, ids=self.rows, points=self.points, failed=self.failed)
+        return Feasibility(usable, {}).shortfall(candidates)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bolfi(Method):
+    """Draws `n_initial` runs from the prior, then lets a model of the discrepancy choose."""
+
+    n_initial: int = 10
+    discrepancy: Callable[[Any, Any], Any] | None = None
+
+    def __post_init__(self) -> None:
+        whole_number("n_initial", self.n_initial, 2)
+        if self.discrepancy is not None and not callable(self.discrepancy):
+            raise ValueError(
+                f"discrepancy is {self.discrepancy!r}, but must be a function "
+                "(simulated, observed) -> number. Leave it out to use the loss."
+            )
+
+    def check(self, space: Space, goal: Goal) -> None:
+        if self.discrepancy is None:
+            return
+        if not isinstance(goal, Observations):
+            raise ValueError(
+                "discrepancy compares outputs with observations, and there are none. "
+                "Pass observed, or leave discrepancy out and give minimize an objective."
+            )
+        self._measure(goal, goal.offset)  # a faulty function should fail before any run is paid
+
+    def propose(self, history: History, state: State, rng: np.random.Generator) -> Proposal:
+        space = history.space
+        if history.asked == 0 and _has_start(space):
+            return Proposal(space.origin)
+        if len(history) + len(history.pending) >= self.n_initial:
+            evidence = self._evidence(history)
+            if len(evidence.rows) >= 2:
+                return Proposal(self._acquire(history, evidence, rng))
+        draws = space.sample(rng, 20)
+        return Proposal(draws[np.argmax(is_new(draws, history))])
+
+    def recommend(self, history: History, state: State, rng: np.random.Generator) -> Recommendation:
+        """The run that the surrogate rates best; the lowest record may only have been lucky."""
+        evidence = self._evidence(history)
+        if len(evidence.rows) < 2:
+            return super().recommend(history, state, rng)
+        expected = evidence.discrepancies
+        if not history.deterministic:
+            expected = self._smooth(evidence, rng)
+        best, record = evidence.lowest(expected), evidence.lowest(evidence.discrepancies)
+        if self.discrepancy is not None:  # a fallback is judged by the loss, so offer no other
+            record, expected = best, history.losses[evidence.rows]
+        return Recommendation(
+            evidence.points[best],
+            float(expected[best]),
+            int(evidence.rows[record]),
+            float(expected[record]),
+            history.outcomes[evidence.rows[best]],
+        )
+
+    @abstractmethod
+    def _acquire(self, history: History, evidence: Evidence, rng: np.random.Generator) -> Array:
+        """The next point, given at least two runs."""
+
+    @abstractmethod
+    def _smooth(self, evidence: Evidence, rng: np.random.Generator) -> Array:
+        """The discrepancy that the surrogate expects at each run."""
+
+    def _evidence(self, history: History) -> Evidence:
+        values = history.losses
+        if self.discrepancy is not None and isinstance(history.goal, Observations):
+            values = np.array([self._measure(history.goal, row) for row in _outputs(history)])
+        finite = np.isfinite(values)
+        if finite.any():  # a log distance is minus infinity at an exact match
+            values = np.where(np.isneginf(values), values[finite].min() - 1, values)
+        elif len(values) >= self.n_initial:
+            raise ValueError(
+                f"discrepancy returned {values[0]}, and no finite number, for all {len(values)} "
+                "runs. Correct it and repeat the call with the same store, which keeps the runs."
+            )
+        rows = np.flatnonzero(np.isfinite(values))
+        inside = history.inside[rows]
+        failed = np.concatenate([history.failed, np.delete(history.points, rows, axis=0)])
+        return Evidence(rows, history.points[rows], values[rows], inside | ~inside.any(), failed)
+
+    def _measure(self, goal: Observations, outputs: Array) -> float:
+        assert self.discrepancy is not None
+        with np.errstate(all="ignore"):
+            value = self.discrepancy(_as_observed(goal, outputs), _as_observed(goal, goal.offset))
+        if np.size(value) != 1 or np.asarray(value).dtype.kind not in "biuf":
+            raise ValueError(
+                f"discrepancy returned {value!r:.200}, but must return one number. "
+                "Sum or average its parts."
+            )
+        return float(np.asarray(value).item())
+
+
+def is_new(candidates: Array, history: History) -> Array:
+    """Which candidates no run has or had; only whole-number parameters make repeats likely."""
+    taken = {point.tobytes() for point in tried(history)}
+    return np.array([candidate.tobytes() not in taken for candidate in candidates])
+
+
+def draw_seed(rng: np.random.Generator) -> int:
+    return int(rng.integers(2**31))
+
+
+def _has_start(space: Space) -> bool:
+    return any(getattr(block.parameter, "start", None) is not None for block in space.blocks)
+
+
+def _outputs(history: History) -> Array:
+    """Undo the scaling, and its rounding: a count of zero must not come back as -1e-16."""
+    outputs = np.multiply(history.outcomes, history.scale) + history.goal.offset
+    rounding = 4 * np.finfo(float).eps * (abs(outputs) + abs(history.goal.offset))
+    return np.where(abs(outputs - np.rint(outputs)) <= rounding, np.rint(outputs), outputs)
+
+
+def _as_observed(goal: Observations, values: Array) -> Any:
+    """An array for each output, shaped like its observations or, if those have gaps, flat."""
+    named = {}
+    for name, part in goal.slices.items():
+        shape = goal.outputs[name].values.shape if goal.present[name].all() else -1
+        named[name] = values[part].reshape(shape).copy()
+    return named if is_named(goal.describe()["observed"]) else named[UNNAMED]

@@ -1,0 +1,124 @@
+"""Algorithm 1 of Kuzmanovski and Hollmen (2021), and the baseline that it is compared with."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy.spatial.distance import cdist
+from sklearn.base import clone
+
+import surrogates
+from calib.arrays import Array
+from calib.errors import whole_number
+from calib.goals.goal import Goal
+from calib.history import History
+from calib.methods.bolfi import Bolfi, Evidence, draw_seed, is_new
+from calib.space.space import Space
+
+
+@dataclass(frozen=True, kw_only=True)
+class BolfiMixture(Bolfi):
+    """Runs the random neighbour of the best run that has the highest expected improvement.
+
+    Args:
+        n_initial: Runs drawn from the prior before the surrogate is used. If the parameters
+            declare a start, it is the first.
+        discrepancy: `(simulated, observed) -> number`, to model instead of the loss.
+        n_candidates: Neighbours drawn in each iteration.
+        variation_rate: The fraction of the coordinates that each neighbour changes.
+        step: The standard deviation of a change, as a fraction of the parameter's range.
+        surrogate: An unfitted model with `fit(X, y)` and either `predict(X, return_std=True)` or
+            `predict_distribution(X)`, which returns a `surrogates.Mixture`. By default
+            `surrogates.ForestMixture()`.
+    """
+
+    n_candidates: int = 100
+    variation_rate: float = 1.0
+    step: float = 0.1
+    surrogate: Any = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        whole_number("n_candidates", self.n_candidates, 1)
+        for name in "variation_rate", "step":
+            value = getattr(self, name)
+            if not isinstance(value, Real) or not 0 < float(value) <= 1:
+                raise ValueError(
+                    f"{name} is {value!r}, but must be a fraction above 0 and at most 1. "
+                    f"Pass, say, {name}=0.3."
+                )
+
+    def check(self, space: Space, goal: Goal) -> None:
+        super().check(space, goal)
+        if self.surrogate is None:
+            return
+        # Signatures do not tell (a pipeline passes keywords on), so rehearse before any run.
+        rng = np.random.default_rng(0)
+        points = space.sample(rng, int(self.n_initial))
+        try:
+            _distribution(self._fit(points, points.mean(axis=1), rng), points).mean()
+        except (TypeError, AttributeError) as error:
+            raise ValueError(
+                f"surrogate is {self.surrogate!r}, which gave no predictive distribution ({error})."
+                " It needs fit(X, y) and either predict(X, return_std=True) or "
+                "predict_distribution(X), as surrogates.ForestMixture() has."
+            ) from error
+
+    def _acquire(self, history: History, evidence: Evidence, rng: np.random.Generator) -> Array:
+        best = evidence.lowest(evidence.discrepancies)
+        candidates = self._neighbours(history.space, evidence.points[best], rng)
+        model = self._fit(evidence.points, evidence.discrepancies, rng)
+        gain = _distribution(model, candidates).expected_improvement(evidence.discrepancies[best])
+        clearance = self._clearance(candidates, history.pending)
+        safety, new = -evidence.shortfall(candidates, history), is_new(candidates, history)
+        return candidates[np.lexsort((clearance, gain * clearance, safety, new))[-1]]
+
+    def _smooth(self, evidence: Evidence, rng: np.random.Generator) -> Array:
+        model = self._fit(evidence.points, evidence.discrepancies, rng)
+        return _distribution(model, evidence.points).mean()
+
+    def _neighbours(self, space: Space, centre: Array, rng: np.random.Generator) -> Array:
+        shape = int(self.n_candidates), space.dimension
+        # A prior without bounds counts as the range that has its standard deviation.
+        moved = centre.clip(0, 1) + self.step * 12**0.5 * space.spread * rng.normal(size=shape)
+        moved = 1 - abs(1 - moved % 2)  # reflect at the bounds
+        if space.lattice.any():  # a step may be too short ever to reach the next whole number
+            jumps = space.lattice & (space.snap(moved) == centre) & (rng.random(shape) < 0.3)
+            moved = np.where(jumps, space.sample(rng, shape[0]), moved)
+        varied = np.arange(space.dimension) < max(1, round(self.variation_rate * space.dimension))
+        return space.snap(
+            np.where(rng.permuted(np.tile(varied, (shape[0], 1)), axis=1), moved, centre)
+        )
+
+    def _clearance(self, candidates: Array, pending: Array) -> Array:
+        """Zero at a pending run and near one a step away, so that workers spread out."""
+        reach = self.step**2 * max(1, self.variation_rate * candidates.shape[1])
+        return np.prod(-np.expm1(-2 * cdist(candidates, pending, "sqeuclidean") / reach), axis=1)
+
+    def _fit(self, points: Array, values: Array, rng: np.random.Generator) -> Any:
+        """A fitted copy of the surrogate, whose unset random states follow the study's seed."""
+        given = self._default_surrogate() if self.surrogate is None else self.surrogate
+        model = clone(given, safe=False)
+        for name, value in getattr(model, "get_params", dict)().items():
+            if name.endswith("random_state") and value is None:
+                model.set_params(**{name: draw_seed(rng)})
+        model.fit(points, values)
+        return model
+
+    def _default_surrogate(self) -> Any:
+        return surrogates.ForestMixture()
+
+
+class BolfiForest(BolfiMixture):
+    """`BolfiMixture` with one normal distribution, from the mean and variance of the trees."""
+
+    def _default_surrogate(self) -> Any:
+        return surrogates.ForestMixture(n_components=1)
+
+
+def _distribution(model: Any, points: Array) -> "surrogates.Mixture":
+    if hasattr(model, "predict_distribution"):
+        return model.predict_distribution(points)
+    mean, std = (np.reshape(part, (-1, 1)) for part in model.predict(points, return_std=True))
+    return surrogates.Mixture(np.ones_like(mean), mean, std)
