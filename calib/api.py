@@ -4,11 +4,12 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from calib.earlier import add_earlier
 from calib.errors import whole_number
 from calib.methods.base import Method
 from calib.result import Result
+from calib.running.choosing import make_runner
 from calib.running.loop import drive
-from calib.running.runner import InProcess
 from calib.study import Study
 
 
@@ -23,6 +24,10 @@ def calibrate(
     condition: Callable[[Any], Any] | None = None,
     method: str | Method = "auto",
     seed: int | None = None,
+    workers: int | None = None,
+    timeout: float | None = None,
+    executor: Any = None,
+    earlier: Any = None,
     store: str | os.PathLike[str] | None = None,
     same_simulator: bool = False,
     progress: bool = True,
@@ -42,6 +47,14 @@ def calibrate(
         condition: A test on a run's outputs. Runs that miss it are stored but not fitted.
         method: A name, or an object from `calib.methods`.
         seed: Fixes every random choice. By default the store's seed, or 0.
+        workers: How many runs to make at once, each in a worker process. By default runs are
+            made one by one in this process.
+        timeout: Seconds after which a run is stopped and fails. It needs a worker process, so
+            one is started.
+        executor: A `concurrent.futures.Executor` or a Dask `Client` to make the runs. By default
+            it is kept full; `workers` sets another number.
+        earlier: Runs made before, outside the budget: a `Result`, or a DataFrame with a row a
+            run and columns for the parameters and outputs, such as `beta` and `cases[0]`.
         store: The study's file; repeat the call with the same one to resume. By default a new
             file under `calib-runs/`. `":memory:"` keeps nothing.
         same_simulator: Resume although the simulator's source has changed.
@@ -49,7 +62,7 @@ def calibrate(
     """
     if observed is None:
         raise ValueError("observed is None, but calibrate needs data. To minimise, use minimize.")
-    runner = InProcess(simulator)
+    runner = make_runner(simulator, workers=workers, timeout=timeout, executor=executor)
     with Study(
         parameters,
         observed,
@@ -63,4 +76,5 @@ def calibrate(
         simulator=simulator,
         same_simulator=same_simulator,
     ) as study:
+        add_earlier(study, earlier)
         return drive(study, runner, progress=progress)

@@ -1,7 +1,7 @@
 """The one loop, for every method and every runner."""
 
-from contextlib import closing
-from itertools import islice
+from collections.abc import Callable
+from contextlib import closing, suppress
 
 from calib.errors import SimulatorError
 from calib.process import uninterrupted
@@ -13,26 +13,15 @@ from calib.study import Study
 # Failures in a row after which the simulator is taken to be broken.
 _PATIENCE_AT_FIRST = 8
 _PATIENCE_LATER = 30
+# The point to confirm is chosen only when at most this share of the runs is still under way.
+_UNHEARD_SHARE = 0.2
 
 
 def drive(study: Study, runner: Runner, *, progress: bool = True) -> Result:
     """Run the study to its end."""
     try:
         with closing(runner), progress_bar(study, shown=progress) as update:
-            running = streak = 0
-            while True:
-                for trial in islice(study, runner.capacity - running):
-                    runner.submit(trial)
-                    running += 1
-                if not running:
-                    break
-                ended = runner.collect()
-                _record(study, ended)
-                running -= len(ended)
-                for finished in ended:
-                    streak = streak + 1 if study.runs[finished.trial.id].status == "failed" else 0
-                _stop_if_broken(study, streak)
-                update()
+            _Loop(study, runner).run(update)
         _require_usable_run(study)
     except BaseException as error:
         if study.store is not None:
@@ -41,27 +30,70 @@ def drive(study: Study, runner: Runner, *, progress: bool = True) -> Result:
     return study.result()
 
 
-def _record(study: Study, ended: list[Finished]) -> None:
-    """Store every run, even if telling one of them raises."""
-    errors = []
-    with uninterrupted():
-        for finished in ended:
-            try:
-                if finished.failure is None:
-                    study.tell(finished.trial, finished.outputs, seconds=finished.seconds)
-                else:
-                    study.fail(finished.trial, finished.failure, seconds=finished.seconds)
-            except Exception as error:
-                errors.append(error)
-    if errors:
-        raise errors[0]
+class _Loop:
+    def __init__(self, study: Study, runner: Runner) -> None:
+        self._study, self._runner = study, runner
+        self._running = self._streak = 0
 
+    def run(self, update: Callable[[], None]) -> None:
+        try:
+            while self._step():
+                if self._record():  # after every proposal too, so that a kill finds little unsaved
+                    update()
+        except BaseException:
+            with suppress(Exception):  # the first error is the one to show
+                self._record()
+            raise
+        if self._looks_broken():
+            summary = f"{self._streak} runs in a row failed, so the study stopped."
+            raise _failures(self._study, summary)
 
-def _stop_if_broken(study: Study, streak: int) -> None:
-    if streak < _PATIENCE_AT_FIRST:
-        return
-    if streak >= _PATIENCE_LATER or not any(run.status == "ok" for run in study.runs):
-        raise _failures(study, f"{streak} runs in a row failed, so the study stopped.")
+    def _step(self) -> bool:
+        """Start a run or wait for one. False when there is nothing left to do."""
+        trial = next(self._study, None) if self._may_start() else None
+        if trial is not None:
+            self._runner.submit(trial)
+            self._running += 1
+        elif self._running:
+            self._runner.wait()
+        return self._running > 0
+
+    def _may_start(self) -> bool:
+        # Failures often come sooner than successes, so the runs under way may yet end a streak.
+        if self._running >= self._runner.capacity() or self._looks_broken():
+            return False
+        if self._running <= len(self._study.runs) * _UNHEARD_SHARE:
+            return True
+        return self._study.runs[-1].kind != "search" or self._study.history().remaining != 0
+
+    def _looks_broken(self) -> bool:
+        if self._streak < _PATIENCE_AT_FIRST:
+            return False
+        made = (run for run in self._study.runs if run.kind != "imported")
+        return self._streak >= _PATIENCE_LATER or not any(run.status == "ok" for run in made)
+
+    def _record(self) -> bool:
+        """Store every run that has ended, even if telling one of them raises."""
+        errors = []
+        with uninterrupted():
+            ended = self._runner.collect()
+            self._running -= len(ended)
+            for finished in ended:
+                try:
+                    self._tell(finished)
+                except Exception as error:
+                    errors.append(error)
+        if errors:
+            raise errors[0]
+        return bool(ended)
+
+    def _tell(self, finished: Finished) -> None:
+        if finished.failure is None:
+            self._study.tell(finished.trial, finished.outputs, seconds=finished.seconds)
+        else:
+            self._study.fail(finished.trial, finished.failure, seconds=finished.seconds)
+        failed = self._study.runs[finished.trial.id].status == "failed"
+        self._streak = self._streak + 1 if failed else 0
 
 
 def _require_usable_run(study: Study) -> None:

@@ -45,17 +45,23 @@ class Call:
 
 
 class Runner(ABC):
-    """Makes up to `capacity` runs at a time."""
+    """Makes runs. Waiting is apart from collecting, so that Ctrl-C can stop only the first."""
 
-    capacity: int = 1
+    def capacity(self) -> int:
+        """How many runs to keep going at once."""
+        return 1
 
     @abstractmethod
     def submit(self, trial: Trial) -> None:
         """Start a run."""
 
     @abstractmethod
+    def wait(self) -> None:
+        """Block until a run has ended, or there is room for more."""
+
+    @abstractmethod
     def collect(self) -> list[Finished]:
-        """Wait until at least one run ends, and return all that have."""
+        """The runs that have ended since the last call, without waiting."""
 
     def close(self) -> None:  # noqa: B027
         """Stop whatever is still running."""
@@ -66,12 +72,17 @@ class InProcess(Runner):
 
     def __init__(self, simulator: Callable[..., Any]) -> None:
         self._call = Call(simulator)
+        self._ended: list[Finished] = []
 
     def submit(self, trial: Trial) -> None:
         self._trial = trial
 
+    def wait(self) -> None:
+        self._ended.append(self._call(self._trial))
+
     def collect(self) -> list[Finished]:
-        return [self._call(self._trial)]
+        ended, self._ended = self._ended, []
+        return ended
 
 
 def _seed_convention(simulator: Callable[..., Any]) -> str | None:
