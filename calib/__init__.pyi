@@ -13,3 +13,8 @@ from .space.ranges import Real as Real
 from .study import Study as Study
 from .elfi_models import ElfiSimulator as ElfiSimulator
 from .elfi_models import from_elfi as from_elfi
+from .goals.noise import Binomial as Binomial
+from .goals.noise import LogNormal as LogNormal
+from .goals.noise import NegativeBinomial as NegativeBinomial
+from .goals.noise import Normal as Normal
+from .goals.noise import Poisson as Poisson

@@ -1,6 +1,6 @@
 """The goal of matching observations."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -12,6 +12,7 @@ from calib.arrays import Array
 from calib.errors import OutputMismatch, listing, suggestion
 from calib.goals.alignment import align
 from calib.goals.goal import Goal
+from calib.goals.noise import Noise, is_family, parse
 from calib.goals.outputs import UNNAMED, Output, as_output, by_name, is_named
 from calib.runs import Run
 
@@ -45,6 +46,11 @@ class Observations(Goal):
         self.offset = np.concatenate(
             [self.outputs[name].values.ravel()[self.present[name]] for name in self.slices]
         )
+        families = self._families(noise)
+        self._given_noise = plain.copy({name: one.describe() for name, one in families.items()})
+        self.noise = {
+            name: self._aligned(name, families[name]) for name in self.slices if name in families
+        }
         self._scale = self._stated_scale()
         self._unscaled = [part for part in self.slices.values() if self._scale[part.start] == 0]
 
@@ -82,7 +88,15 @@ class Observations(Goal):
         return scale
 
     def describe(self) -> dict[str, Any]:
-        return {"observed": self._observed, "scale": self._given_scale}
+        described = {"observed": self._observed, "scale": self._given_scale}
+        return described | ({"noise": self._given_noise} if self._given_noise else {})
+
+    def restore(self, outcomes: Array, scale: Array | float) -> Array:
+        """Undo the scaling, and its rounding: a count of zero must not come back as -1e-16."""
+        outputs = outcomes * scale + self.offset
+        whole = np.rint(outputs)
+        rounding = 4 * np.finfo(float).eps * (abs(outputs) + abs(self.offset))
+        return np.where(abs(outputs - whole) <= rounding, whole, outputs)
 
     def name_of(self, position: int) -> str:
         return next(repr(name) for name, part in self.slices.items() if position < part.stop)
@@ -123,19 +137,44 @@ class Observations(Goal):
         given = self._given_scale
         if is_named(given):
             given = by_name(given)
-            for name in given.keys() - self.outputs.keys():
-                raise ValueError(
-                    f"scale names {name!r}, but the observations are {listing(self.outputs)}."
-                    f"{suggestion(name, self.outputs)} Use those names."
-                )
+            self._check_names("scale", given)
         else:
             given = {} if given is None else dict.fromkeys(self.outputs, given)
         scale = np.empty_like(self.offset)
         for name, part in self.slices.items():
-            stated = given.get(name)
-            default = root_mean_square(self.offset[part])
-            scale[part] = default if stated is None else self.per_entry("scale", name, stated)
+            if given.get(name) is not None:
+                scale[part] = self.per_entry("scale", name, given[name])
+            elif name in self.noise:
+                scale[part] = self.noise[name].scale(self.offset[part])
+            else:
+                scale[part] = root_mean_square(self.offset[part])
         return scale
+
+    def _families(self, noise: Any) -> dict[str, Noise]:
+        if noise is None:
+            return {}
+        if is_family(noise):
+            return dict.fromkeys(self.outputs, parse(noise))
+        named = dict(_named_families(noise))
+        self._check_names("noise", named)
+        return named
+
+    def _aligned(self, name: str, family: Noise) -> Noise:
+        aligned = family.aligned(lambda setting, value: self.per_entry(setting, name, value))
+        observed = self.offset[self.slices[name]]
+        if (impossible := aligned.impossible(observed)).any():
+            raise ValueError(
+                f"The observations of {name!r} hold {listing(observed[impossible].tolist(), 3)}, "
+                f"which {family!r:.200} cannot give. Choose another noise, or mark them with NaN."
+            )
+        return aligned
+
+    def _check_names(self, what: str, given: Mapping[str, Any]) -> None:
+        for name in given.keys() - self.outputs.keys():
+            raise ValueError(
+                f"{what} names {name!r}, but the observations are {listing(self.outputs)}."
+                f"{suggestion(name, self.outputs)} Use those names."
+            )
 
     def per_entry(self, what: str, name: str, stated: Any) -> Array:
         """A positive number, or one for each observation of an output, with gaps left out."""
@@ -161,6 +200,14 @@ def root_mean_square(values: Array) -> Array:
     """Along the last axis, without overflow or underflow in the squares."""
     peak = np.maximum(abs(values).max(axis=-1, keepdims=True), np.finfo(float).tiny)
     return peak[..., 0] * np.sqrt(((values / peak) ** 2).mean(axis=-1))
+
+
+def _named_families(noise: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Noise]]:
+    for name, given in noise.items():
+        if not is_family(given):
+            yield from _named_families(given, f"{prefix}{name}.")
+        elif given is not None:
+            yield f"{prefix}{name}", parse(given)
 
 
 def _check_size(observed: Any) -> None:
