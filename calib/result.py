@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import copy
+import os
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,12 +13,16 @@ import pandas as pd
 
 from calib import summary, tables
 from calib.confirmation import Verdict
+from calib.goals.observations import Observations
 from calib.history import History
 from calib.methods.base import Method
 from calib.runs import Params, Run
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+    from calib.posterior.forecasts import Scenario
+    from calib.posterior.inference import Inference
 
 
 class Result:
@@ -84,6 +90,96 @@ class Result:
 
         self._decided()
         return plots.overview(self)
+
+    def posterior(self, n: int = 2000, *, seed: int | None = None) -> pd.DataFrame:
+        """`n` draws, with a column for each parameter as in `runs`. No run is made for them.
+
+        They count the simulator's noise, the observations' and the surrogate's own error.
+        """
+        return self.inference.table(n, seed)
+
+    def predict(self, level: float = 0.9) -> pd.DataFrame:
+        """Bands from the surrogate, a row for each observation.
+
+        `mean` is the expected output under the posterior. With probability `level` it lies between
+        `mean_low` and `mean_high`, and a new observation between `low` and `high`.
+        """
+        from calib.posterior.prediction import predict
+
+        return predict(self.inference, level)
+
+    def simulate(
+        self,
+        simulator: Callable[..., Any],
+        n: int = 100,
+        *,
+        scenarios: Mapping[Any, Scenario] | None = None,
+        seed: int | None = None,
+        workers: int | None = None,
+        timeout: float | None = None,
+        executor: Any = None,
+    ) -> pd.DataFrame:
+        """Run `simulator` at the draws of `posterior(n)`, outside the budget and the store.
+
+        `scenarios` maps names to the values that each changes, or to a function from a draw to
+        those. All share the draws and the seeds, so their differences are paired. The table has a
+        row for each number returned: `scenario`, `draw`, `seed`, `output`, `index` and `value`.
+        A run that fails has one row, with its `failure`. The last three arguments are `calibrate`'s.
+        """
+        from calib.posterior.forecasts import simulate
+        from calib.running.choosing import make_runner
+
+        runner = make_runner(simulator, workers=workers, timeout=timeout, executor=executor)
+        return simulate(self.inference, runner, n, scenarios, seed)
+
+    def sensitivity(self) -> pd.DataFrame:
+        """Each parameter's (row) share in what moves each output (column). Columns sum to one.
+
+        A share is the mean squared slope times the prior's variance: over the posterior for a
+        calibration, and over the runs for an objective.
+        """
+        from calib.posterior import sensitivity
+
+        if isinstance(self.history.goal, Observations):
+            return sensitivity.of_outputs(self.inference)
+        return sensitivity.of_objective(self.history)
+
+    def to_arviz(self, n: int = 1000, *, seed: int | None = None) -> Any:
+        """ArviZ's `InferenceData`: four independent chains of `n` draws, and the observations."""
+        from calib.posterior.export import to_arviz
+
+        return to_arviz(self.inference, n, seed)
+
+    def fidelity(self, models: Mapping[str, Any] | None = None) -> pd.DataFrame:
+        """How well each surrogate predicts runs that were held out from its fit."""
+        from calib.fidelity import fidelity
+
+        return fidelity(self, models)
+
+    def comparison(self) -> pd.DataFrame:
+        """`best` against each baseline, on paired seeds."""
+        from calib.comparison import comparison
+
+        return comparison(self)
+
+    def directions(self) -> Any:
+        """The directions in the parameters that matter most."""
+        from calib.directions import directions
+
+        return directions(self)
+
+    def report(self, path: str | os.PathLike[str]) -> Path:
+        """Write one self-contained HTML page about the study, and return its path."""
+        from calib.report import write
+
+        return write(self, path)
+
+    @cached_property
+    def inference(self) -> Inference:
+        """The fitted model behind `posterior` and `predict`."""
+        from calib.posterior.inference import Inference
+
+        return Inference(self.history, self.method, self.settings["method"], self.settings["seed"])
 
     def _decided(self) -> Verdict:
         if self.verdict is None:

@@ -1,0 +1,142 @@
+"""The surrogate of the outputs where the posterior lies.
+
+Which runs are near, how the outputs are best warped and what their noise is all depend on one
+another, so they are settled in a few rounds.
+"""
+
+import numpy as np
+
+from calib.arrays import Array
+from calib.goals.observations import Observations
+from calib.history import History
+from calib.posterior import discrepancy, regimes
+from calib.posterior.groups import Groups
+from calib.posterior.neighbourhood import Neighbourhood
+from calib.posterior.summaries import Summaries, leading_axes
+from calib.posterior.warping import Warping
+from calib.posterior.whitening import Whitening
+
+LEAST_RUNS = 4
+
+_MOST_RUNS = 500
+_MOST_NUMBERS = 15_000_000  # runs times observations
+
+
+class Emulator:
+    """Attributes:
+    near: The runs in use, and the process through them.
+    summaries: What the likelihood is built on.
+    chance: Of a run of the observed kind, or None if all were.
+    unmatched: For each named output, whether known noise fails to explain its residuals.
+    residual_variance: (m,) what was added for those, and where no noise is known at all.
+    """
+
+    def __init__(self, history: History, rounds: int = 3) -> None:
+        assert isinstance(history.goal, Observations)
+        self.goal, self.space = history.goal, history.space
+        self.noisy = not history.deterministic
+        self.groups = Groups(self.goal)
+        self._take_runs(history)
+        self.warping = Warping(self.goal, np.asarray(history.scale), self.outputs, self.noisy)
+        self._stated = self.groups.spread(self.groups.stated).astype(float)
+        self._unknown = ~self.groups.stated & (not self.noisy)
+        self._begin()
+        for _ in range(rounds):
+            self._refine()
+
+    @property
+    def temperature(self) -> float:
+        """By how much the likelihood is flattened for runs to show the slopes through the noise."""
+        crowding = len(self.goal.offset) / len(self.points) if self.noisy else 0.0
+        return max(2.5, 4 * crowding)
+
+    def shares(self, points: Array) -> Array:
+        """(q, n): the mean of any output at `points` is this matrix times its `near.rows`."""
+        shares = self.near.basis.shares(self.near.inputs(points))
+        level = 1 / self.near.basis.nugget
+        return shares + (1 - shares.sum(axis=1, keepdims=True)) * level / level.sum()
+
+    def _take_runs(self, history: History) -> None:
+        most = min(max(_MOST_RUNS, 3 * self.space.dimension // 2), 3 * _MOST_RUNS)
+        most = min(most, max(_MOST_NUMBERS // len(self.goal.offset), 50))
+        recent = np.arange(len(history)) >= len(history) - most // 2
+        rows = np.sort(np.lexsort((history.losses, ~recent))[:most])
+        points = history.points[rows]
+        outputs = self.goal.restore(history.outcomes[rows], history.scale)
+        alike = regimes.like_observed(self.goal, outputs) | (not self.noisy)
+        self.points, self.outputs = points[alike], outputs[alike]
+        self.chance = None
+        if len(history.failed) or len(history.missed) or not alike.all():
+            unlike = np.vstack([history.failed, history.missed, points[~alike]])
+            self.chance = regimes.Chance(
+                self.space, np.delete(history.points, rows[~alike], axis=0), unlike
+            )
+
+    def _begin(self) -> None:
+        """Before any noise is known, the best run's residuals stand in for it."""
+        deviations = self.warping.deviations
+        squares = (deviations**2).mean(axis=1)
+        self._estimated = squares.min() * self.groups.spread(self._unknown)
+        unit = max(np.quantile(squares, 0.2) if self.noisy else squares.min(), 1e-8)
+        size = self.space.dimension if self.noisy else deviations.shape[1]
+        self._excess = size * (squares - squares.min()) / unit
+        self._scores: Array | None = None
+
+    def _refine(self) -> None:
+        near = Neighbourhood(self.space, self.points, self._excess, self._reach(), self.noisy)
+        near.fit(self._leading_scores(near))
+        self.near = near
+        self.warping.choose(near.rows, near.basis, near.weights)
+        deviations = self.warping.deviations[near.rows]
+        errors = None
+        if self.noisy:
+            centre = np.average(deviations, axis=0, weights=near.weights)
+            errors = near.basis.held_out_errors(deviations - centre, near.weights)
+        known = self._stated + self.warping.grain**2
+        self._summarise(deviations, errors, known + self._estimated)
+        self._allow_for_misfit(deviations, errors, known)
+        self._locate_runs()
+
+    def _reach(self) -> float:
+        dimension = self.space.dimension
+        wanted = 3 * dimension + 15 if self.noisy else 2 * dimension + 2
+        apart = np.sort(self._excess[self.noisy | (self._excess > 1)])[:wanted]
+        return max(2 * self.temperature * (dimension + 2), apart.max(initial=0))
+
+    def _leading_scores(self, near: Neighbourhood) -> Array:
+        if self._scores is None:
+            deviations = self.warping.deviations[near.rows]
+            axes = leading_axes(deviations, near.weights, min(self.space.dimension, 20))
+            scores = deviations @ axes.T
+        else:
+            scores = self._scores[near.rows, :20]
+        return scores - np.average(scores, axis=0, weights=near.weights)
+
+    def _summarise(self, deviations: Array, errors: Array | None, known: Array) -> None:
+        whiten = Whitening(errors, self.near.weights, known, self.groups)
+        self.summaries = Summaries(self.space, self.near, deviations, whiten, known)
+
+    def _allow_for_misfit(self, deviations: Array, errors: Array | None, known: Array) -> None:
+        summaries, groups = self.summaries, self.groups
+        residuals = self.shares(summaries.mode[None])[0] @ deviations
+        self.unmatched = ~self._unknown & discrepancy.unmatched(
+            residuals, errors, self.near.weights, known, summaries.whiten, groups
+        )
+        self.residual_variance = np.zeros(len(known))
+        if (which := self.unmatched | self._unknown).any():
+            spread = np.where(groups.spread(self._unknown), 1.0, summaries.whiten.spread)
+            self.residual_variance, counted = discrepancy.estimate(
+                residuals, spread, summaries.determined, groups, which
+            )
+            self._estimated = counted * groups.spread(self._unknown)
+            self._summarise(deviations, errors, known + counted)
+
+    def _locate_runs(self) -> None:
+        """By the surrogate, as a run's own fit is partly luck, unless the run contradicts it."""
+        summaries = self.summaries
+        self._scores = self.warping.deviations @ summaries.projection.T
+        distance = np.sqrt(summaries.chi_square(self._scores))
+        luck = np.sqrt(self._scores.shape[1]) + 4 if self.noisy else 0.0
+        bounds = np.maximum(distance - luck, 0) ** 2, (distance + luck) ** 2
+        squares = summaries.expected_chi_square(self.points).clip(*bounds)
+        self._excess = squares - squares.min()

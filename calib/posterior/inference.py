@@ -1,0 +1,76 @@
+"""The posterior of one result."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from calib.arrays import Array
+from calib.errors import whole_number
+from calib.goals.observations import Observations
+from calib.history import History
+from calib.methods.base import Method
+from calib.posterior import linearised, sampling
+from calib.posterior.emulator import LEAST_RUNS, Emulator
+from calib.posterior.likelihood import Likelihood
+from calib.posterior.neighbourhood import MOST_SAMPLED
+from calib.posterior.threshold import ThresholdLikelihood
+from calib.process import one_thread
+from calib.space.space import flatten
+
+MOST_NUMBERS = 200_000_000  # draws times parameters
+
+
+class Inference:
+    """Fits the surrogate once, when it is first needed, and draws from it."""
+
+    def __init__(self, history: History, method: Method, described: str, seed: int) -> None:
+        if not isinstance(history.goal, Observations):
+            raise ValueError(
+                "This study minimises an objective, so it has no posterior. "
+                "Calibrate to observations for one."
+            )
+        if (points := len(np.unique(history.sites))) < LEAST_RUNS:
+            raise ValueError(
+                f"The study has usable runs at {points} points, and a posterior needs "
+                f"{LEAST_RUNS} or more. Raise the budget."
+            )
+        self.history, self.seed = history, seed
+        self._method, self._by_threshold = method, described.startswith("Bolfi")
+        self._latest: tuple[tuple[int, int], Array] | None = None
+
+    @cached_property
+    def emulator(self) -> Emulator:
+        with one_thread():
+            return Emulator(self.history)
+
+    def points(self, n: int, seed: int | None = None) -> Array:
+        """`n` draws, as points of the cube."""
+        space, count = self.history.space, whole_number("n", n, 1)
+        if count * space.dimension > MOST_NUMBERS:
+            raise ValueError(
+                f"n is {count}, past the limit of {MOST_NUMBERS // space.dimension} draws of "
+                f"{space.dimension} parameters. Ask for fewer."
+            )
+        key = count, self.seed if seed is None else whole_number("seed", seed, 0)
+        if self._latest is None or self._latest[0] != key:
+            rng = np.random.default_rng(key[1])
+            with one_thread():
+                if self._by_threshold or space.dimension <= MOST_SAMPLED:
+                    points = sampling.sample(space, self._likelihood, count, rng)
+                else:
+                    points = linearised.sample(self.emulator.summaries, count, rng)
+            self._latest = key, points
+        return self._latest[1]
+
+    def table(self, n: int, seed: int | None = None) -> pd.DataFrame:
+        draws = [self.history.space.decode(point) for point in self.points(n, seed)]
+        labels = [label for label, _ in flatten(draws[0])]
+        return pd.DataFrame([[value for _, value in flatten(d)] for d in draws], columns=labels)
+
+    @cached_property
+    def _likelihood(self) -> Callable[[Array], Array]:
+        if self._by_threshold:
+            return ThresholdLikelihood(self.history, self._method)
+        return Likelihood(self.emulator)

@@ -1,0 +1,52 @@
+"""Which parameters move which outputs."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from calib.arrays import Array
+from calib.history import History
+from calib.posterior.inference import Inference
+from calib.posterior.summaries import leading_axes
+from surrogates.component_process import Basis, ComponentProcess
+from surrogates.gaussian_process.likelihood import Hyperprior, fit_hyperparameters
+
+_POINTS = 50  # at which slopes are taken
+_MOST_RUNS = 300
+
+
+def of_outputs(inference: Inference) -> pd.DataFrame:
+    """Slopes of each observed output, over the posterior."""
+    emulator, space = inference.emulator, inference.history.space
+    near, squares = emulator.near, {}
+    inputs = near.inputs(inference.points(1000)[:_POINTS])
+    for name, part in emulator.goal.slices.items():
+        rows = emulator.warping.deviations[near.rows, part]
+        process = ComponentProcess(near.basis, rows @ leading_axes(rows, near.weights, 100).T)
+        slopes = (near.by_coordinate(process.linearise(at)[1]) * space.spread for at in inputs)
+        squares[name] = sum((slope**2).sum(axis=0) for slope in slopes)
+    return _shares(squares, space.labels())
+
+
+def of_objective(history: History) -> pd.DataFrame:
+    """Slopes of the objective, over the runs."""
+    space = history.space
+    if len(history) < 3:
+        raise ValueError(
+            f"The study has {len(history)} usable runs, and sensitivity needs three or more. "
+            "Raise the budget."
+        )
+    rows = np.random.default_rng(0).permutation(len(history))[:_MOST_RUNS]
+    inputs, losses = (history.points[rows] - 0.5) / space.spread, history.losses[rows, None]
+    prior, pattern = Hyperprior.of(space.dimension, [(-6.0, 4.0)]), np.ones((1, len(rows)))
+    logs = fit_hyperparameters(prior, inputs, losses - losses.mean(), pattern, 1.0)
+    kernel, mixture = prior.unpack(logs)
+    process = ComponentProcess(Basis(kernel, inputs, mixture @ pattern + 1e-9), losses)
+    squares = np.sum([process.linearise(at)[1][0] ** 2 for at in inputs], axis=0)
+    return _shares({"objective": squares}, space.labels())
+
+
+def _shares(squares: Mapping[str, Array], labels: list[str]) -> pd.DataFrame:
+    table = pd.DataFrame(squares, index=pd.Index(labels, name="parameter"))
+    return (table / table.sum()).fillna(0.0)

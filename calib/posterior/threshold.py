@@ -1,0 +1,35 @@
+"""BOLFI's likelihood: the chance that a run's discrepancy falls below a threshold.
+
+As in Gutmann and Corander (2016), a Gaussian process models the discrepancy, and the threshold is
+the lowest mean that it predicts.
+"""
+
+import numpy as np
+from scipy import special
+
+import surrogates
+from calib.arrays import Array
+from calib.history import History
+from calib.methods.base import Method
+from calib.methods.bolfi import Bolfi
+
+_MOST_RUNS = 1000
+
+
+class ThresholdLikelihood:
+    def __init__(self, history: History, method: Method) -> None:
+        points, discrepancies = history.points, history.losses
+        if isinstance(method, Bolfi):
+            _, points, discrepancies, *_ = method._evidence(history)
+        points, discrepancies = points[-_MOST_RUNS:], discrepancies[-_MOST_RUNS:]
+        # The event is the same on any rising scale, and this one tames the worst runs.
+        excess = discrepancies - discrepancies.min()
+        values = np.log1p(excess / (np.median(excess) or 1.0))
+        self._process = surrogates.GaussianProcess(tuning_runs=200).fit(points, values)
+        self._threshold = self._process.predict(points).min()
+
+    def __call__(self, points: Array) -> Array:
+        if not len(points):
+            return np.zeros(0)
+        mean, spread = self._process.predict(points, return_std=True)
+        return special.log_ndtr((self._threshold - mean) / (spread + 1e-12))
