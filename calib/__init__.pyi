@@ -18,3 +18,5 @@ from .goals.noise import LogNormal as LogNormal
 from .goals.noise import NegativeBinomial as NegativeBinomial
 from .goals.noise import Normal as Normal
 from .goals.noise import Poisson as Poisson
+from .minimizing import minimize as minimize
+from .space.allocation import Allocation as Allocation

@@ -1,15 +1,12 @@
 """Reading a stored study back."""
 
 import os
-from typing import Any
 
 import numpy as np
 
 from calib.confirmation import Verdict, decide
 from calib.errors import StoreError
-from calib.goals.goal import Goal
-from calib.goals.objective import Objective
-from calib.goals.observations import Observations
+from calib.goals import choosing
 from calib.history import Ledger
 from calib.methods import registry
 from calib.process import one_thread
@@ -27,7 +24,7 @@ def load(store: str | os.PathLike[str]) -> Result:
         file.close()
     if not facts:
         raise StoreError(f"{file.path} holds no study yet. Run the study that names it.")
-    ledger = Ledger(Space(facts["parameters"]), _goal(facts["goal"]))
+    ledger = Ledger(Space(facts["parameters"]), choosing.from_description(facts["goal"]))
     ledger.extend(runs)
     history, stored, progress = ledger.history(), facts.pop("verdict"), facts.pop("progress")
     method = registry.resolve("auto", ledger.goal)
@@ -40,9 +37,7 @@ def load(store: str | os.PathLike[str]) -> Result:
         with one_thread():
             advice = method.recommend(history, state, rng)
         plan = None if ledger.pending else progress["plan"]
-        verdict = decide(history, ledger.runs, advice, plan and plan["params"])
-    return Result(ledger.runs, history, verdict, facts, file.path, method)
-
-
-def _goal(description: dict[str, Any]) -> Goal:
-    return Observations(**description) if "observed" in description else Objective()
+        verdict = decide(history, ledger.runs, advice, plan)
+    # A failure keeps its stored reason, which a function that is now gone may have given.
+    records = [was if was.failure else now for was, now in zip(runs, ledger.runs, strict=True)]
+    return Result(records, history, verdict, facts, file.path, method)

@@ -4,6 +4,7 @@ import ast
 import functools
 import hashlib
 import inspect
+import operator
 import textwrap
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -65,6 +66,19 @@ def check_parameters(path: Path | None, runs: list[Run], space: Space) -> None:
                     f"{path} holds runs with {name}={run.params[name]!r}, which is now fixed at "
                     f"{value!r}. Give it a range, so that those runs inform it, or use a new store."
                 )
+
+
+def same(one: Any, other: Any) -> bool:
+    """Equal as plain data, whatever the order of the names."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(same(one[key], other[key]) for key in one)
+    return plain.dumps(one) == plain.dumps(other)
+
+
+def rejudged(stored: list[Run], judged: list[Run]) -> list[Run]:
+    """The runs that the present goal and condition see otherwise than the store does."""
+    verdict = operator.attrgetter("status", "condition_met", "objective")
+    return [now for was, now in zip(stored, judged, strict=True) if verdict(was) != verdict(now)]
 
 
 def new_imports(

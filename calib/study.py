@@ -10,12 +10,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from calib import baselines as named_policies
+from calib import given as draws
 from calib import plain, resuming
-from calib.confirmation import Verdict, decide, runs_to_confirm
+from calib.confirmation import Plan, Verdict, check_room, decide, make_plan, runs_to_confirm
 from calib.errors import StudyFinished, whole_number
-from calib.goals.goal import Goal
-from calib.goals.objective import Objective
-from calib.goals.observations import Observations
+from calib.goals import choosing
+from calib.goals.objective import ObjectiveSpec
 from calib.history import History, Ledger
 from calib.methods import registry
 from calib.methods.base import Method, Recommendation
@@ -32,7 +33,7 @@ class Study:
     Without `observed` it minimises the number that you tell it. With a `budget`, the last trials
     confirm the best point and `ask` then raises `StudyFinished`; iterating stops there too.
     The study never calls `simulator`: given one, it refuses a store written with another.
-    The other arguments are those of `calibrate`.
+    The other arguments are those of `calibrate` and `minimize`.
     """
 
     def __init__(
@@ -43,6 +44,9 @@ class Study:
         budget: int | None = None,
         scale: Any = None,
         noise: Any = None,
+        objective: ObjectiveSpec = None,
+        baselines: Mapping[str, Params] | None = None,
+        given: Any = None,
         condition: Callable[[Any], Any] | None = None,
         method: str | Method = "auto",
         seed: int | None = None,
@@ -54,7 +58,13 @@ class Study:
         seed = None if seed is None else whole_number("seed", seed, 0)
         if condition is not None and not callable(condition):
             raise ValueError(f"condition is {condition!r}, but must be a function of the outputs.")
-        self._space, self._goal = Space(parameters), _goal(observed, scale, noise)
+        if observed is not None and (baselines or given is not None):
+            raise ValueError("baselines and given are for minimising. Drop them, or drop observed.")
+        self._space = Space(parameters)
+        self._goal = choosing.from_arguments(observed, scale, noise, objective)
+        defaults = getattr(simulator, "defaults", None)
+        self._baselines = named_policies.checked(baselines, self._space, defaults)
+        check_room(self.budget, len(self._baselines))
         self._method = registry.resolve(method, self._goal)
         self._method.check(self._space, self._goal)
         self._received = getattr(simulator, "received", dict)
@@ -63,7 +73,7 @@ class Study:
         self._store = Store(store)
         self.store = self._store.path
         try:
-            self._open(seed, identity, same_simulator, conditioned=condition is not None)
+            self._open(seed, identity, same_simulator, given)
         except BaseException:
             self.close()
             raise
@@ -97,13 +107,14 @@ class Study:
         history = self._ledger.history()
         if self.budget is None:
             return history
-        reserved = runs_to_confirm(self.budget, history.deterministic)
+        reserved = runs_to_confirm(self.budget, history.deterministic, len(self._baselines))
         return replace(history, remaining=max(self.budget - history.spent - reserved, 0))
 
     def ask(self) -> Trial:
         """The next run to make. Runs that a kill cut off come first, as they were."""
         run = self.runs[self._interrupted.pop(0)] if self._interrupted else self._new_run()
-        return Trial(run.id, copy.deepcopy(run.params), run.seed)
+        params = run.params | draws.draw(self._given, run.seed)
+        return Trial(run.id, copy.deepcopy(params), run.seed)
 
     def tell(self, trial: Trial | int, outputs: Any, *, seconds: float | None = None) -> None:
         """Record what the simulator returned. None, NaN or infinity makes the run a failure."""
@@ -154,33 +165,35 @@ class Study:
             self._store.write(facts={"verdict": {"finished": finished, **asdict(verdict)}})
         return Result(list(self.runs), history, verdict, self._facts, self.store, self._method)
 
-    def _open(
-        self, seed: int | None, identity: Any, same_simulator: bool, *, conditioned: bool
-    ) -> None:
+    def _open(self, seed: int | None, identity: Any, same_simulator: bool, given: Any) -> None:
         facts, runs = self._store.read()
         resuming.check_parameters(self.store, runs, self._space)
         if runs and identity and facts["simulator"] and not same_simulator:
             resuming.check_simulator(self.store, facts["simulator"], identity)
-        self._ledger.extend(replace(run, condition_met=True) for run in runs)
+        self._given = draws.prepare(given, self._space.names, facts, begun=bool(runs))
+        self._ledger.extend(replace(run, condition_met=True, objective=None) for run in runs)
         if self._ledger.mismatch is not None:
             raise self._ledger.mismatch
-        changed = [now for was, now in zip(runs, self.runs, strict=True) if _differ(was, now)]
+        changed = resuming.rejudged(runs, self.runs)
         self._interrupted = list(self._ledger.pending)
         self.seed: int = facts.get("seed", 0) if seed is None else seed
         setup = {
             "parameters": self._space.describe(),
             "goal": self._goal.describe(),
             "method": self._method.describe(),
-            "conditioned": conditioned,
+            "conditioned": self._ledger.condition is not None,
         }
-        same = not changed and all(_same(facts.get(name), setup[name]) for name in setup)
+        same = not changed and resuming.same({name: facts.get(name) for name in setup}, setup)
         progress = facts["progress"] if same else {"state": {}, "plan": None}
-        if facts.get("budget") != self.budget:
+        compared = list(facts.get("baselines", {}).values()), list(self._baselines.values())
+        if facts.get("budget") != self.budget or not resuming.same(*compared):
             progress["plan"] = None
         self._progress: dict[str, Any] = progress
         self._facts = setup | {
             "seed": self.seed,
             "budget": self.budget,
+            "baselines": self._baselines,
+            "given": self._given,
             "simulator": identity or facts.get("simulator"),
             "version": version("calib-toolkit"),
         }
@@ -203,20 +216,21 @@ class Study:
                 )
         return self._confirm(history, plan or self._plan_confirmation(history))
 
-    def _plan_confirmation(self, history: History) -> dict[str, Any]:
+    def _plan_confirmation(self, history: History) -> Plan:
         if not len(history):
             raise StudyFinished("The method has stopped without a usable run.")
-        return {
-            "params": self._decode(self._advice(history).point),
-            "first": history.asked,
-            "search_over": history.remaining != 0,
-        }
+        advice = self._advice(history)
+        return make_plan(history, advice, self._decode(advice.point))
 
-    def _confirm(self, history: History, plan: dict[str, Any]) -> Run:
-        wanted = runs_to_confirm(self.budget or history.asked, history.deterministic)
-        if plan["search_over"] and history.asked - plan["first"] >= wanted:
+    def _confirm(self, history: History, plan: Plan) -> Run:
+        rivals, made = list(self._baselines.values()), history.asked - plan["first"]
+        wanted = runs_to_confirm(self.budget or history.asked, history.deterministic, len(rivals))
+        if plan["search_over"] and made >= wanted:
             raise StudyFinished("The method has met its stop rule, and its point is confirmed.")
-        return self._start(plan["params"], "confirmation", self._progress | {"plan": plan})
+        progress, turn = self._progress | {"plan": plan}, made % (1 + len(rivals))
+        if turn:  # each round runs the winner on an unused seed, then every baseline on the same
+            return self._start(rivals[turn - 1], "baseline", progress, history.asked - turn)
+        return self._start(plan["params"], "confirmation", progress)
 
     def _start(
         self, params: Params, kind: Kind, progress: dict[str, Any], replicate: int | None = None
@@ -254,8 +268,7 @@ class Study:
     def _verdict(self, history: History) -> Verdict:
         plan = self._progress["plan"]
         unfinished = plan and any(number >= plan["first"] for number in self._ledger.pending)
-        candidate = plan["params"] if plan and not unfinished else None
-        return decide(history, self.runs, self._advice(history), candidate)
+        return decide(history, self.runs, self._advice(history), None if unfinished else plan)
 
     def _advice(self, history: History) -> Recommendation:
         state = copy.deepcopy(self._progress["state"])
@@ -274,23 +287,3 @@ class Study:
 
     def _rng(self, stream: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, len(self.runs), stream])
-
-
-def _goal(observed: Any, scale: Any, noise: Any) -> Goal:
-    if observed is not None:
-        return Observations(observed, scale, noise)
-    if scale is not None or noise is not None:
-        raise ValueError("scale and noise describe observations. Pass observed too, or drop them.")
-    return Objective()
-
-
-def _same(one: Any, other: Any) -> bool:
-    """Equal as plain data, whatever the order of the names."""
-    if isinstance(one, dict) and isinstance(other, dict):
-        return one.keys() == other.keys() and all(_same(one[key], other[key]) for key in one)
-    return plain.dumps(one) == plain.dumps(other)
-
-
-def _differ(was: Run, now: Run) -> bool:
-    names = ("status", "condition_met", "objective")
-    return any(getattr(was, name) != getattr(now, name) for name in names)

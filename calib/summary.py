@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
+from calib.baselines import BEST
+from calib.comparison import comparison
 from calib.confirmation import Verdict
 from calib.errors import listing
 from calib.goals.observations import Observations
@@ -19,7 +22,8 @@ _MOST_VALUES = 12
 def describe(result: Result) -> str:
     lines = [_headline(result)]
     if result.verdict is not None:
-        lines += [_evidence(result.verdict, result.history.deterministic), *_values(result)]
+        lines += [_evidence(result, result.verdict), *_values(result)]
+        lines += _baselines(result)
     lines += [f"Note: {note}" for note in result.notes]
     if result.store is not None:
         lines.append(f"Stored in {result.store}")
@@ -29,9 +33,10 @@ def describe(result: Result) -> str:
 def notes(result: Result) -> list[str]:
     found = []
     if result.verdict is not None and result.verdict.fell_back:
+        beaten = result.records[result.verdict.runs[0]].kind == "baseline"
+        instead = "a baseline that beat it" if beaten else "the most promising point that was run"
         found.append(
-            "The recommended point did not hold up in confirmation, so best is the most promising "
-            "point that was run."
+            f"The recommended point did not hold up in confirmation, so best is {instead}."
         )
     if pressed := at_bounds(result):
         calibrating = isinstance(result.history.goal, Observations)
@@ -51,6 +56,8 @@ def at_bounds(result: Result) -> list[str]:
     point = space.encode(result.verdict.params)
     low, high = space.snap(0 * point[None])[0], space.snap(0 * point[None] + 1)[0]
     pressed = (point <= low + 1e-3) | (point >= high - 1e-3)
+    for columns, _ in space.allocations:  # nothing, or all that a group can take, is usual
+        pressed[columns] = False
     return [label for label, at_bound in zip(space.labels(), pressed, strict=True) if at_bound]
 
 
@@ -63,16 +70,39 @@ def _headline(result: Result) -> str:
     return f"{job}: {len(result.records)} runs" + (f" ({others})" if others else "")
 
 
-def _evidence(verdict: Verdict, deterministic: bool | None) -> str:
-    error = "" if verdict.error is None else f" +/- {verdict.error:.2g}"
+def _evidence(result: Result, verdict: Verdict) -> str:
+    error = "" if verdict.error is None else f" +/- {_figure(verdict.error, 2)}"
     if not verdict.runs:
         source = "estimated, not yet confirmed"
-    elif deterministic:
+    elif result.history.deterministic:
         source = "the simulator is deterministic"
     else:
         runs = "one run" if len(verdict.runs) == 1 else f"the mean of {len(verdict.runs)} runs"
         source = runs if verdict.fell_back else f"{runs} on fresh seeds"
-    return f"Loss {verdict.loss:.4g}{error} ({source})"
+    measure = "Loss" if isinstance(result.history.goal, Observations) else "Objective"
+    return f"{measure} {_figure(verdict.loss)}{error} ({source})"
+
+
+def _baselines(result: Result) -> list[str]:
+    if not result.settings.get("baselines"):
+        return []
+    table = comparison(result).drop(index=BEST)
+    width = max(len(name) for name in table.index)
+    lines = ["Baselines, and how far each is above the best on the same seeds:"]
+    for name, row in table.iterrows():
+        low, high, gap = row["difference_low"], row["difference_high"], row["difference"]
+        text = _figure(row["mean"]) if row["runs"] else "no usable run"
+        if not math.isnan(gap):
+            text += f"  {'+' if gap > 0 else ''}{_figure(gap)}"
+        if low < high:
+            text += f" (95% interval {_figure(low)} to {_figure(high)})"
+        lines.append(f"  {name:<{width}}  {text}")
+    return lines
+
+
+def _figure(value: float, digits: int = 4) -> str:
+    """Counts of people read better in full than with an exponent."""
+    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e12 else f"{value:.{digits}g}"
 
 
 def _values(result: Result) -> list[str]:

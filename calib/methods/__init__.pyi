@@ -5,3 +5,6 @@ from .least_squares.method import LeastSquares as LeastSquares
 from .bolfi_forest import BolfiForest as BolfiForest
 from .bolfi_forest import BolfiMixture as BolfiMixture
 from .bolfi_gp import BolfiGP as BolfiGP
+from .bayesian.method import Bayesian as Bayesian
+from .hsaga.method import Hsaga as Hsaga
+from .auto import Auto as Auto

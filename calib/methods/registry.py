@@ -5,13 +5,17 @@ from collections.abc import Callable
 from calib import methods
 from calib.errors import listing, suggestion
 from calib.goals.goal import Goal
+from calib.goals.objective import Objective
 from calib.methods.base import Method
 
 _BY_NAME: dict[str, Callable[[Goal], Method]] = {
-    "auto": lambda goal: methods.LeastSquares(),
+    "auto": lambda goal: (
+        methods.Bayesian() if isinstance(goal, Objective) else methods.LeastSquares()
+    ),
     "bolfi-mixture": lambda goal: methods.BolfiMixture(),
     "bolfi-forest": lambda goal: methods.BolfiForest(),
     "bolfi-gp": lambda goal: methods.BolfiGP(),
+    "hsaga": lambda goal: methods.Hsaga(),
 }
 
 

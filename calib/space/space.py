@@ -13,6 +13,7 @@ import numpy as np
 from calib.arrays import Array
 from calib.errors import listing, suggestion
 from calib.runs import RUN_COLUMNS, Params
+from calib.space.allocation import Allocation
 from calib.space.parameter import NORMAL_SPREAD, Parameter
 from calib.space.priors import from_scipy
 from calib.space.ranges import MOST_PARAMETERS, Real
@@ -51,6 +52,11 @@ class Space:
         for key in sorted(parameters, key=_parts):
             self._add(key, parameters[key])
         self._check_dimension()
+        self.allocations = [
+            (block.columns, block.parameter)
+            for block in self.blocks
+            if isinstance(block.parameter, Allocation)
+        ]
         origins = [block.parameter.origin() for block in self.blocks]
         self.origin: Array = self.snap(np.concatenate(origins)[None])[0]
         self.lattice = self._flags("lattice")
@@ -78,19 +84,24 @@ class Space:
         return points
 
     def contains(self, points: Array) -> Array:
-        """Which rows lie in the cube. Runs made under other bounds may not."""
-        return (abs(points - 0.5) <= 0.5 + 1e-12).all(axis=-1)
+        """Which rows are allowed. Baselines, and runs made under other bounds, may not be."""
+        inside = _in_cube(points)
+        for columns, allocation in self.allocations:
+            inside = inside & allocation.allows(points[..., columns])
+        return inside
 
     def sample(self, rng: np.random.Generator, count: int) -> Array:
         """Points drawn from the prior."""
         points = rng.random((count, self.dimension))
         points[:, self.normal] = rng.normal(0.5, NORMAL_SPREAD, (count, self.normal.sum()))
+        for columns, allocation in self.allocations:
+            points[:, columns] = allocation.sample(rng, count)
         return self.snap(points)
 
     def log_prior(self, points: Array) -> Array:
         """The prior's log density at each row, up to a constant."""
         scores = (points[..., self.normal] - 0.5) / NORMAL_SPREAD
-        return np.where(self.contains(points), -0.5 * (scores**2).sum(axis=-1), -np.inf)
+        return np.where(_in_cube(points), -0.5 * (scores**2).sum(axis=-1), -np.inf)
 
     def labels(self) -> list[str]:
         """A name for each coordinate."""
@@ -154,6 +165,10 @@ def flatten(params: Params) -> Iterator[tuple[str, Any]]:
             yield from ((f"{name}[{at}]", item) for at, item in enumerate(value.ravel().tolist()))
         else:
             yield name, value
+
+
+def _in_cube(points: Array) -> Array:
+    return (abs(points - 0.5) <= 0.5 + 1e-12).all(axis=-1)
 
 
 def _parts(key: Key) -> tuple[str, ...]:

@@ -1,0 +1,106 @@
+"""The algorithm's loop, as steps between which it can be stored."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from calib.arrays import Array
+from calib.methods.hsaga.breeding import Breeder
+from calib.space.space import Space
+
+_COOLING = 0.93
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The paper's, and a limit where it gives none. `Hsaga` explains them."""
+
+    population: int = 10
+    replicates: int = 5
+    patience: int = 5
+    generations: int = 200
+
+
+@dataclass(frozen=True)
+class Evolution:
+    """`batch` holds the points whose losses `advance` needs next. Infinity marks a failure.
+
+    A generation takes two steps: annealing, after which the result waits in `annealed`, and then
+    selection, crossover and mutation.
+    """
+
+    batch: Array
+    population: Array | None = None  # best first
+    losses: Array | None = None
+    annealed: Array | None = None
+    annealed_losses: Array | None = None
+    generation: int = 0
+    unchanged: int = 0  # generations in a row with the same candidates
+
+    @property
+    def temperature(self) -> float:
+        return _COOLING**self.generation
+
+    def is_over(self, settings: Settings) -> bool:
+        return self.generation >= settings.generations or self.unchanged >= settings.patience
+
+    def advance(self, losses: Array, breeder: Breeder) -> "Evolution":
+        if self.population is None or self.losses is None:
+            return self._next_generation(self.batch, losses, breeder)
+        if self.annealed is None or self.annealed_losses is None:
+            taken = self._accepted(self.losses, losses, breeder)
+            points = np.where(taken[:, None], self.batch, self.population)
+            losses = np.where(taken, losses, self.losses)
+            children = breeder.offspring(points, losses)
+            return replace(self, batch=children, annealed=points, annealed_losses=losses)
+        pool = np.vstack([self.population[:1], self.annealed, self.batch])
+        losses = np.concatenate([self.losses[:1], self.annealed_losses, losses])
+        return self._next_generation(pool, losses, breeder)
+
+    def _accepted(self, before: Array, after: Array, breeder: Breeder) -> Array:
+        """Metropolis's rule, with the population's spread as the unit of loss."""
+        finite = before[np.isfinite(before)]
+        spread = np.median(finite - finite.min()) if len(finite) else 0.0
+        allowances = np.array([breeder.random.expovariate(1) for _ in before])
+        return after < before + self.temperature * spread * allowances
+
+    def _next_generation(self, pool: Array, losses: Array, breeder: Breeder) -> "Evolution":
+        """Keep the last generation's best, which is first in the pool, and the best of the rest."""
+        order = np.argsort(losses, kind="stable")
+        first = self.population is None
+        ranked = order if first else np.append(0, order)
+        distinct: dict[bytes, int] = {}
+        for row in ranked:
+            distinct.setdefault(pool[row].tobytes(), row)
+        kept = np.array(list(distinct.values())[: len(self.batch)])
+        kept = np.resize(kept[np.argsort(losses[kept], kind="stable")], len(self.batch))
+        same = self.population is not None and np.array_equal(pool[kept], self.population)
+        after = Evolution(
+            self.batch,
+            pool[kept],
+            losses[kept],
+            generation=0 if first else self.generation + 1,
+            unchanged=self.unchanged + 1 if same and np.isfinite(losses).any() else 0,
+        )
+        return replace(after, batch=breeder.perturbed(pool[kept], after.temperature))
+
+
+def first_batch(space: Space, known: Array, size: int, rng: np.random.Generator) -> Array:
+    """Up to half of a population from the `known` points, and the rest at random."""
+    return space.snap(np.vstack([known[: size // 2], space.sample(rng, size)])[:size])
+
+
+def evolve(
+    loss: Callable[[Array], Array],
+    space: Space,
+    known: Array,
+    settings: Settings,
+    rng: np.random.Generator,
+) -> Array:
+    """The last population, best first, of a whole search on a cheap `loss` of many points."""
+    evolution = Evolution(first_batch(space, known, settings.population, rng))
+    breeder = Breeder(space, rng)
+    while evolution.population is None or not evolution.is_over(settings):
+        evolution = evolution.advance(loss(evolution.batch), breeder)
+    return evolution.population
