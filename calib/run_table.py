@@ -6,7 +6,7 @@ already, `output:` goes in front.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -27,7 +27,7 @@ def run_table(result: Result) -> pd.DataFrame:
     """`result.runs`, with each run's duration and every number that it returned."""
     runs = result.runs.assign(run_seconds=[run.seconds for run in result.records])
     taken = {*BOOKKEEPING, *(split(column)[0] for column in runs)}
-    rows = [dict(_cells(run.outputs, taken)) for run in result.records]
+    rows = [dict(cells(run.outputs, taken)) for run in result.records]
     return pd.concat([runs, pd.DataFrame(rows, index=runs.index)], axis=1)
 
 
@@ -43,21 +43,17 @@ def rebuild(entries: Sequence[str], values: np.ndarray, observed: Output | None)
     Text does not say whether `0, 1, 2` are positions or labels, so the observations decide.
     """
     index = None if observed is None else observed.index
-    known = {} if index is None else {_text(label): label for label in index}
-    if known and known.keys() <= set(entries) and index is not None and index.dtype.kind in "OU":
-        labels = pd.Index([known.get(entry, _label(entry, index.nlevels)) for entry in entries])
-        return [pd.Series(row, labels) for row in values]
-    grid = _grid(entries)
-    if grid is not None and not (known and known.keys() <= set(entries)):
+    known = {} if index is None else {label_text(label): label for label in index}
+    by_label = bool(known) and known.keys() <= set(entries)
+    if not by_label and (grid := _grid(entries)) is not None:
         return [row[grid] for row in values]
-    labels = pd.Index([_label(entry, 1 if index is None else index.nlevels) for entry in entries])
-    series = [pd.Series(row, labels) for row in values]
-    # Without labels to match, entries count by position, and a sheet may have them in any order.
-    in_order = observed is not None and index is None and labels.dtype.kind in "iufM"
-    return [one.sort_index() for one in series] if in_order else series
+    levels = 1 if index is None else index.nlevels
+    labels = pd.Index([known.get(entry, _label(entry, levels)) for entry in entries])
+    return [pd.Series(row, labels) for row in values]
 
 
-def _cells(outputs: Any, taken: set[str]) -> Iterator[tuple[str, float]]:
+def cells(outputs: Any, taken: Container[str] = ()) -> Iterator[tuple[str, float]]:
+    """Each number among a run's outputs, with the name of its column."""
     for name, value in by_name({} if outputs is None else outputs).items():
         output = as_output(value)
         if output is None:
@@ -68,12 +64,12 @@ def _cells(outputs: Any, taken: set[str]) -> Iterator[tuple[str, float]]:
             continue
         labels = np.ndindex(output.values.shape) if output.index is None else output.index
         for label, number in zip(labels, output.values.ravel().tolist(), strict=True):
-            yield f"{column}[{_text(label)}]", number
+            yield f"{column}[{label_text(label)}]", number
 
 
-def _text(label: Any) -> str:
+def label_text(label: Any) -> str:
     if isinstance(label, tuple):
-        return ",".join(map(_text, label))
+        return ",".join(map(label_text, label))
     if isinstance(label, pd.Timestamp):
         return label.isoformat().removesuffix("T00:00:00")
     return str(label)

@@ -88,9 +88,8 @@ class Store:
         if path.is_dir():
             raise StoreError(f"{path} is a folder. Name a file, such as {path / 'study.calib'}.")
         path.parent.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(path.with_name(f".{path.name}.lock"), timeout=0, thread_local=False)
         try:
-            cleanup.enter_context(lock)
+            cleanup.enter_context(_lock_of(path, patience=0.25))  # outwaits a call to in_use
         except Timeout:
             raise StoreError(
                 f"{path} is in use by another study, and only one may write to it. Stop or "
@@ -131,6 +130,24 @@ class Store:
                 else "Check that the path names a calib study, in a folder that you may use."
             )
             raise StoreError(f"Cannot {action} the store {self.path}: {error}. {remedy}") from error
+
+
+def in_use(path: Path) -> bool:
+    """Whether a study is writing to the store now."""
+    lock = _lock_of(path, patience=0)
+    if not Path(lock.lock_file).exists():
+        return False
+    try:
+        with lock:
+            return False
+    except Timeout:
+        return True
+    except OSError:  # a folder that this user may only read
+        return False
+
+
+def _lock_of(path: Path, patience: float) -> FileLock:
+    return FileLock(path.with_name(f".{path.name}.lock"), timeout=patience, thread_local=False)
 
 
 def _new_file() -> str:

@@ -2,9 +2,17 @@
 
 import typer
 
+from calib.cli import check, compare, init, results, run
 from calib.cli.demo import demo
 from calib.cli.schedules import schedules
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, help="Calibrate slow simulators.")
+app.command()(init.init)
+app.command()(check.check)
+app.command()(run.run)
+app.command()(results.status)
+app.command()(results.export)
+app.command()(results.report)
+app.command()(compare.compare)
 app.command()(demo)
 app.command()(schedules)

@@ -101,11 +101,13 @@ class Worker:
     def begin(self, trial: Trial, timeout: float | None) -> bool:
         """Start a run, unless the worker has died since its last."""
         self._trial, self._timeout, self._begun_at = trial, timeout, time.monotonic()
+        self.future: Future[Any] = Future()
+        if self._first_size is not None and not guard.alive(self.process):
+            return False
         try:
-            self.future: Future[Any] = self._pool.submit(inside.run, trial)
-        except BrokenExecutor:
-            self.future = self._loading
-            return self._first_size is None  # a death on starting would repeat, so it must count
+            self.future = self._pool.submit(inside.run, trial)
+        except BrokenExecutor as error:  # a death on starting may repeat, so it has to count
+            self.future.set_exception(error)
         return True
 
     def ended(self) -> bool:
@@ -122,7 +124,7 @@ class Worker:
         if not self.future.done():
             self.kill()
             failure = f"The run was stopped at its timeout of {self._timeout:g} s."
-        elif self.future is self._loading or isinstance(self.future.exception(), BrokenExecutor):
+        elif isinstance(self.future.exception(), BrokenExecutor):
             self.kill()
             failure = _death(self._child.exitcode)
         elif (error := self.future.exception()) is not None:

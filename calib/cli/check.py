@@ -1,0 +1,121 @@
+"""`calib check`: find a study file's mistakes at the cost of one run."""
+
+from __future__ import annotations
+
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
+
+import calib
+from calib.cli import output
+from calib.errors import SimulatorError, StoreError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from calib.cli.study_file.plan import Plan
+    from calib.running.runner import Finished
+
+_MOST_ROWS = 60
+
+
+def check(study: output.StudyPath = output.STUDY, as_json: output.AsJson = False) -> None:
+    """Check a study file, make one trial run, and show its outputs beside the observations."""
+    with output.explained(as_json):
+        from calib.cli.study_file.plan import opened
+
+        with output.stdout_reserved(), opened(study) as plan:
+            found = _examine(plan)
+        document = found | {"outputs": found["outputs"].to_dict("records")}
+        output.show(_text(found), document, as_json)
+
+
+def _examine(plan: Plan) -> dict[str, Any]:
+    from calib.earlier import add_earlier
+
+    with _study(plan) as study:
+        trial = study.ask()  # before the earlier runs, so that it is the starting point
+        add_earlier(study, plan.earlier)
+        found = {"earlier_runs": len(study.runs) - 1, "store": plan.store}
+        found["notes"] = _store_notes(plan, study)
+    finished = _try(plan, trial)
+    with _study(plan.spelled_like(finished.outputs)) as study:
+        study.tell(study.ask(), finished.outputs)
+        if study.runs[0].status == "failed":
+            raise _failed(trial, study.runs[0].failure)
+        if not study.runs[0].condition_met:
+            found["notes"].append("The trial run missed the condition, so it has no loss.")
+        losses = study.history().losses
+        found |= {"loss": losses[0] if len(losses) else None, "outputs": _outputs(study)}
+    return {"params": trial.params, "seed": trial.seed, "seconds": finished.seconds, **found}
+
+
+def _study(plan: Plan) -> calib.Study:
+    return calib.Study(**plan.study, simulator=plan.simulator, store=":memory:")
+
+
+def _store_notes(plan: Plan, study: calib.Study) -> list[str]:
+    from calib import resuming
+
+    facts, runs = plan.stored()
+    if not runs:
+        return []
+    try:
+        resuming.check_parameters(plan.store, runs, study.history().space)
+        if facts["simulator"]:
+            now = resuming.fingerprint(plan.simulator)
+            resuming.check_simulator(plan.store, facts["simulator"], now)
+    except StoreError as error:
+        return [f"`calib run` will not resume. {output.in_terms_of_options(error)}"]
+    return [f"`calib run` will go on from the {len(runs)} runs in {plan.store}"]
+
+
+def _try(plan: Plan, trial: calib.Trial) -> Finished:
+    from calib.running.choosing import make_runner
+
+    with closing(make_runner(plan.simulator, workers=1, timeout=plan.timeout)) as runner:
+        runner.submit(trial)
+        runner.wait()
+        (finished,) = runner.collect()
+    if finished.failure is not None:
+        raise _failed(trial, finished.failure)
+    return finished
+
+
+def _failed(trial: calib.Trial, failure: str | None) -> SimulatorError:
+    return SimulatorError(
+        f"The trial run, with {trial.params!r:.500} and seed {trial.seed}, failed:\n{failure}"
+    )
+
+
+def _outputs(study: calib.Study) -> pd.DataFrame:
+    import pandas as pd
+
+    from calib.goals.observations import Observations
+    from calib.run_table import cells
+
+    goal, run = study.history().goal, study.runs[0]
+    if isinstance(goal, Observations) and run.usable:
+        return goal.table().assign(simulated=goal.values(run))
+    return pd.DataFrame(cells(run.outputs), columns=["output", "simulated"])
+
+
+def _text(found: dict[str, Any]) -> str:
+    from calib.run_table import label_text
+    from calib.space.space import flatten
+
+    values = [f"  {name} = {value}" for name, value in flatten(found["params"])]
+    lines = [f"The trial run took {found['seconds']:.3g} s, with seed {found['seed']} and"]
+    lines += values[:_MOST_ROWS] + ["  ..."] * (len(values) > _MOST_ROWS)
+    table = found["outputs"].to_string(
+        index=False,
+        max_rows=_MOST_ROWS,
+        formatters={"index": label_text},
+        float_format="{:.6g}".format,
+    )
+    lines += ["", table, ""]
+    if found["loss"] is not None:
+        lines.append(f"Its loss is {found['loss']:.4g}.")
+    if found["earlier_runs"]:
+        lines.append(f"{found['earlier_runs']} earlier runs were read.")
+    lines += [f"Note: {note}" for note in found["notes"]]
+    return "\n".join([*lines, "The study file is in order."])

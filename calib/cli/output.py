@@ -1,0 +1,98 @@
+"""What the study commands share: their arguments, exit codes and ways to print."""
+
+import json
+import math
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import Annotated, Any, NoReturn
+
+import typer
+
+from calib.errors import OutputMismatch, SimulatorError, StoreError
+
+SIMULATOR_FAILED, BAD_INPUT, STORE_REFUSED, INTERRUPTED = 1, 2, 3, 130
+STUDY = Path("study.toml")
+
+StudyPath = Annotated[Path, typer.Argument(metavar="STUDY", help="A study file.")]
+StorePath = Annotated[Path, typer.Argument(metavar="STORE", help="A store, or its study file.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the file if it exists.")]
+
+
+@contextmanager
+def explained(as_json: bool) -> Iterator[None]:
+    """Turn what can go wrong into a message and an exit code."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        _exit("Interrupted. Finished runs are kept.", INTERRUPTED, as_json)
+    except StoreError as error:
+        _exit(in_terms_of_options(error), STORE_REFUSED, as_json)
+    except (SimulatorError, OutputMismatch) as error:
+        _exit(str(error), SIMULATOR_FAILED, as_json)
+    except (ValueError, OSError, ImportError) as error:
+        _exit(str(error), BAD_INPUT, as_json)
+
+
+@contextmanager
+def stdout_reserved() -> Iterator[None]:
+    """Send what the user's code prints, here or in a worker, to standard error."""
+    sys.stdout.flush()
+    original = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(original, 1)
+        os.close(original)
+
+
+def in_terms_of_options(error: StoreError) -> str:
+    return str(error).replace("same_simulator=True", "--same-simulator")
+
+
+def show(text: str, document: Mapping[str, Any], as_json: bool) -> None:
+    typer.echo(to_json(document) if as_json else text)
+
+
+def to_json(document: Mapping[str, Any]) -> str:
+    """Strict JSON, in which a number that is not finite is null."""
+    return json.dumps(_plain(document), allow_nan=False)
+
+
+def store_of(path: Path) -> Path:
+    if path.suffix.lower() != ".toml":
+        return path
+    from calib.cli.study_file import schema
+
+    return schema.read(path).store_beside(path)
+
+
+def refuse_to_replace(path: Path, overwrite: bool) -> None:
+    if path.exists() and not overwrite:
+        raise FileExistsError(f"{path} exists. Choose another name, or pass --overwrite.")
+
+
+def _exit(message: str, code: int, as_json: bool) -> NoReturn:
+    typer.echo(f"Error: {message}", err=True)
+    if as_json:
+        typer.echo(to_json({"error": message, "exit_code": code}))
+    raise typer.Exit(code)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if value is None or isinstance(value, int | str):
+        return value
+    return value.isoformat() if hasattr(value, "isoformat") else str(value)

@@ -1,0 +1,69 @@
+"""`calib run`: run a study file to its end."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import calib
+from calib.cli import output
+from calib.cli.results import standing
+from calib.errors import OutputMismatch
+
+if TYPE_CHECKING:
+    from calib.cli.study_file.plan import Plan
+
+
+def run(
+    study: output.StudyPath = output.STUDY,
+    budget: Annotated[int | None, typer.Option(min=1, help="The most runs in all.")] = None,
+    workers: Annotated[int | None, typer.Option(min=1, help="Runs to make at once.")] = None,
+    timeout: Annotated[float | None, typer.Option(help="Seconds allowed for a run.")] = None,
+    store: Annotated[Path | None, typer.Option(help="The file that keeps the runs.")] = None,
+    earlier: Annotated[Path | None, typer.Option(help="A table of runs to start from.")] = None,
+    same_simulator: Annotated[
+        bool, typer.Option("--same-simulator", help="Resume although the simulator has changed.")
+    ] = False,
+    as_json: output.AsJson = False,
+) -> None:
+    """Run a study, or go on from where it stopped. Options take the place of the file's keys."""
+    with output.explained(as_json):
+        from calib.cli.study_file.plan import opened
+        from calib.cli.study_file.schema import Table
+
+        overrides = {
+            "budget": budget,
+            "workers": workers,
+            "timeout": timeout,
+            "store": store and str(store.resolve()),
+            "earlier": earlier and Table(file=str(earlier.resolve())),
+        }
+        with output.stdout_reserved(), opened(study, **overrides) as plan:
+            result = _run_in_any_spelling(plan.spelled_like_store(), same_simulator)
+        output.show(str(result), standing(result), as_json)
+
+
+def _run_in_any_spelling(plan: Plan, same_simulator: bool) -> calib.Result:
+    """Only a run shows how the simulator spells its outputs. That run is stored, and is used."""
+    try:
+        return _run(plan, same_simulator)
+    except OutputMismatch:
+        respelled = plan.spelled_like_store()
+        if respelled.observed_names() == plan.observed_names():
+            raise
+    return _run(respelled, same_simulator)
+
+
+def _run(plan: Plan, same_simulator: bool) -> calib.Result:
+    job = calib.calibrate if "observed" in plan.study else calib.minimize
+    return job(
+        plan.simulator,
+        **plan.study,
+        workers=plan.workers,
+        timeout=plan.timeout,
+        earlier=plan.earlier,
+        store=plan.store,
+        same_simulator=same_simulator,
+    )

@@ -1,0 +1,1 @@
+"""A TOML study file, as the arguments of `calibrate` or `minimize`."""

@@ -1,0 +1,107 @@
+"""All that a study file states, loaded and ready to run."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import chdir, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+
+import calib
+from calib.cli.study_file import code, data, schema
+from calib.errors import StoreError
+from calib.goals.outputs import by_name
+from calib.store import Store
+
+
+@dataclass(frozen=True)
+class Plan:
+    simulator: Callable[..., Any]
+    study: dict[str, Any]  # the arguments that `Study` shares with `calibrate` or `minimize`
+    workers: int
+    timeout: float | None
+    earlier: pd.DataFrame | None
+    store: Path
+
+    def spelled_like(self, outputs: Any) -> Self:
+        """With the observations named as in these outputs, where only the spelling differs."""
+        keys = self.study.keys() & {"observed", "scale", "noise"}
+        renamed = {key: data.respelled(self.study[key], outputs) for key in keys}
+        return replace(self, study=self.study | renamed)
+
+    def observed_names(self) -> list[str]:
+        return list(by_name(self.study.get("observed", {})))
+
+    def stored(self) -> tuple[dict[str, Any], list[Any]]:
+        """The facts and runs in the store, if there is one yet."""
+        if not self.store.exists() or not self.store.stat().st_size:
+            return {}, []
+        store = Store(self.store, writing=False)
+        try:
+            return store.read()
+        finally:
+            store.close()
+
+    def spelled_like_store(self) -> Self:
+        outputs = (run.outputs for run in self.stored()[1] if run.outputs is not None)
+        return self.spelled_like(next(outputs, None))
+
+
+@contextmanager
+def opened(path: Path, **overrides: Any) -> Iterator[Plan]:
+    """The plan, with the study file's folder as the current one for as long as it is used."""
+    file = schema.read(path)
+    file = file.model_copy(update={k: v for k, v in overrides.items() if v is not None})
+    store = file.store_beside(path)
+    with chdir(path.parent):
+        try:
+            plan = _plan(file, store)
+        except (ValueError, OSError) as error:
+            kind = StoreError if isinstance(error, StoreError) else ValueError
+            raise kind(f"{path}: {error}") from error
+        yield plan
+
+
+def _plan(file: schema.StudyFile, store: Path) -> Plan:
+    simulator = code.simulator(file.simulator, file.timeout)
+    study = {
+        "parameters": _parameters(file, simulator),
+        "budget": file.budget,
+        "method": file.method,
+        "seed": file.seed,
+        "condition": file.condition and code.function(file.condition),
+    }
+    study |= _calibration(file, simulator) if file.minimize is None else _goal(file.minimize)
+    names = [*study["parameters"], *by_name(study.get("observed", {}))]
+    names += [study["objective"]] if isinstance(study.get("objective"), str) else []
+    earlier = file.earlier and data.runs(file.earlier, names)
+    # A command keeps its own time, so that its message can name the run's folder.
+    timeout = file.timeout if file.simulator.command is None else None
+    return Plan(simulator, study, file.workers, timeout, earlier, store)
+
+
+def _parameters(file: schema.StudyFile, simulator: Any) -> dict[str, Any]:
+    given = getattr(simulator, "parameters", None) if file.parameters is None else file.parameters
+    if not isinstance(given, Mapping) or not given:
+        raise ValueError("There are no parameters. Add [parameters], with lines like a = [0, 1].")
+    return {name: code.parameter(name, value) for name, value in given.items()}
+
+
+def _calibration(file: schema.StudyFile, simulator: Any) -> dict[str, Any]:
+    observed = getattr(simulator, "observed", None)
+    if file.observed is not None:
+        observed = data.observations(file.observed)
+    if observed is None or not by_name(observed):
+        raise ValueError("There is nothing to aim at. Add [observed] to calibrate, or [minimize].")
+    stated = {"scale": file.scale, "noise": file.noise}
+    return {"observed": observed} | {key: data.respelled(stated[key], observed) for key in stated}
+
+
+def _goal(section: schema.Minimize) -> dict[str, Any]:
+    given = None
+    if section.given is not None:
+        stored = section.given.endswith(".calib")
+        given = calib.load(section.given) if stored else data.runs(schema.Table(file=section.given))
+    objective = code.function(section.function) if section.function else section.objective
+    return {"objective": objective, "baselines": section.baselines, "given": given}

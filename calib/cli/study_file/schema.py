@@ -1,0 +1,169 @@
+"""The keys of a study file. Values are checked further by whatever receives them."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from calib.errors import listing, suggestion
+
+MOST_BYTES = 16 * 2**20
+
+Names = Annotated[list[str], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(strict=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in given if isinstance(given, dict) else ():
+            if key in known:
+                continue
+            hint = suggestion(key.lower(), known) or f" The keys are {listing(known, 20)}."
+            if key in StudyFile.model_fields:
+                hint = " Move it to the top of the file, above the first [section]."
+            raise ValueError(f"There is no key {key!r}.{hint}")
+        return given
+
+    def stated(self, *but: str) -> dict[str, Any]:
+        """The keys that the file gives, so that the others keep their receiver's defaults."""
+        return self.model_dump(exclude_unset=True, by_alias=True, exclude=set(but))
+
+
+class Table(Section):
+    """A file, with the options of `read_table`. A bare name stands for `{file = name}`."""
+
+    file: str
+    text: Names = []
+    dates: Names = []
+    decimal: str | None = None
+    dayfirst: bool | None = None
+    separator: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    header_line: int | None = None
+    skip_lines: list[int] = []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, given: Any) -> Any:
+        return {"file": given} if isinstance(given, str) else given
+
+
+class Observed(Table):
+    file: str = ""
+    names: Names = []
+    index: Names = []
+    values: Any = None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.values is None) != bool(self.file) or (not self.file and self.stated("values")):
+            raise ValueError("Give either a file, with its options, or values.")
+        return self
+
+
+class Simulator(Section):
+    function: str | None = None
+    bundled: str | None = None
+    settings: dict[str, Any] = {}
+    command: Any = None
+    templates: dict[str, str] = {}
+    json_file: str | None = None
+    dakota_file: str | None = None
+    stdin: str | None = None
+    copied: Names = Field([], alias="copy")
+    outputs: Any = None
+    env: dict[str, Any] = {}
+    shell: bool = False
+    runs_directory: str | None = None
+    keep: bool = False
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        stated = self.stated()
+        kinds = [kind for kind in ("command", "function", "bundled") if kind in stated]
+        if len(kinds) != 1:
+            raise ValueError(
+                f"Give exactly one of command, function and bundled; there is {listing(kinds)}."
+            )
+        for key in stated:
+            if key != kinds[0] and (key == "settings") == (kinds == ["command"]):
+                raise ValueError(f"The key {key!r} does not go with {kinds[0]}. Remove it.")
+        return self
+
+
+class Minimize(Section):
+    objective: str | None = None
+    function: str | None = None
+    baselines: dict[str, dict[str, Any]] = {}
+    given: str | None = None
+
+    @model_validator(mode="after")
+    def _one_objective(self) -> Self:
+        if self.objective is not None and self.function is not None:
+            raise ValueError("Give either objective, an output's name, or a function of outputs.")
+        return self
+
+
+class StudyFile(Section):
+    budget: int = Field(100, gt=0)
+    workers: int = Field(1, gt=0)
+    timeout: float | None = Field(None, gt=0)
+    seed: int | None = Field(None, ge=0)
+    method: str = "auto"
+    store: str | None = None
+    condition: str | None = None
+    earlier: Table | None = None
+    simulator: Simulator
+    parameters: dict[str, Any] | None = None
+    observed: Observed | None = None
+    scale: Any = None
+    noise: Any = None
+    minimize: Minimize | None = None
+
+    @model_validator(mode="after")
+    def _one_job(self) -> Self:
+        for key in ("observed", "scale", "noise") if self.minimize is not None else ():
+            if getattr(self, key) is not None:
+                raise ValueError(f"{key} is for calibrating. Remove either it or [minimize].")
+        return self
+
+    def store_beside(self, path: Path) -> Path:
+        """The store of the study file at `path`."""
+        return (path.parent / Path(self.store or f"{path.stem}.calib").expanduser()).resolve()
+
+
+def read(path: Path) -> StudyFile:
+    if not path.is_file():
+        raise FileNotFoundError(f"There is no study file {path}. `calib init` writes one.")
+    if path.stat().st_size > MOST_BYTES:
+        raise ValueError(
+            f"{path} is past the limit of {MOST_BYTES:,} bytes for a study file. Keep "
+            "observations in a table of their own."
+        )
+    try:
+        return StudyFile.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except UnicodeDecodeError:
+        raise ValueError(f"{path} is not UTF-8 text. Name a TOML file saved as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise ValueError(
+            f"{path} is not valid TOML: {error}. Text needs quotes, and a path with "
+            "backslashes needs 'single' ones."
+        ) from None
+    except ValidationError as error:
+        raise ValueError("\n".join(_problem(path, one) for one in error.errors())) from None
+
+
+def _problem(path: Path, error: Any) -> str:
+    key = ".".join(map(str, error["loc"]))
+    if error["type"] == "value_error":
+        return f"{path}{f', [{key}]' if key else ''}: {error['ctx']['error']}"
+    if error["type"] == "missing":
+        return f"{path}: {key} is missing. Add it."
+    wanted = "Input should be a [section]" if error["type"] == "model_type" else error["msg"]
+    return f"{path}: {key} is {error['input']!r:.200}, but{wanted.removeprefix('Input')}."
