@@ -36,10 +36,10 @@ def unmatched(
 
 def estimate(
     residuals: Array, spread: Array, determined: float, groups: Groups, which: Array
-) -> tuple[Array, Array]:
-    """The variance (m,) of the residuals of the outputs `which`, and what it must count as.
+) -> Array:
+    """The variance (m,) of independent noise that stands for the residuals of the outputs `which`.
 
-    It counts for more where neighbouring residuals are alike, since a model that is wrong in the
+    It is larger than theirs where neighbouring residuals are alike, since a model that is wrong in the
     same way for ten days has been wrong once, and where few residuals are left to measure it.
     """
     shape = spread**2 + groups.spread(groups.mean(spread**2))
@@ -54,8 +54,7 @@ def estimate(
     serial *= serial**2 / (serial**2 + (1 - serial) / sizes)
     repeats = np.minimum((1 + serial) / (1 - serial), np.maximum(sizes / 2, 1))
     freedom = max((sizes / repeats)[which].sum() * left, 2)
-    variance = shape * groups.spread(variances * which)
-    return variance, variance * groups.spread(repeats) * small_sample_factor(freedom)
+    return shape * groups.spread(which * variances * repeats) * small_sample_factor(freedom)
 
 
 def small_sample_factor(freedom: float) -> float:

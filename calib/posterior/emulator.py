@@ -10,7 +10,6 @@ from calib.arrays import Array
 from calib.goals.observations import Observations
 from calib.history import History
 from calib.posterior import discrepancy, regimes
-from calib.posterior.groups import Groups
 from calib.posterior.neighbourhood import Neighbourhood
 from calib.posterior.summaries import Summaries, leading_axes
 from calib.posterior.warping import Warping
@@ -28,18 +27,17 @@ class Emulator:
     summaries: What the likelihood is built on.
     chance: Of a run of the observed kind, or None if all were.
     unmatched: For each named output, whether known noise fails to explain its residuals.
-    residual_variance: (m,) what was added for those, and where no noise is known at all.
+    estimated: Whether its noise was taken from its residuals: for those, and where none is known.
     """
 
     def __init__(self, history: History, rounds: int = 3) -> None:
         assert isinstance(history.goal, Observations)
         self.goal, self.space = history.goal, history.space
         self.noisy = not history.deterministic
-        self.groups = Groups(self.goal)
         self._take_runs(history)
         self.warping = Warping(self.goal, np.asarray(history.scale), self.outputs, self.noisy)
-        self._stated = self.groups.spread(self.groups.stated).astype(float)
-        self._unknown = ~self.groups.stated & (not self.noisy)
+        self.stated = np.array([name in self.goal.noise for name in self.goal.slices])
+        self._unknown = ~self.stated & (not self.noisy)
         self._begin()
         for _ in range(rounds):
             self._refine()
@@ -47,7 +45,7 @@ class Emulator:
     @property
     def temperature(self) -> float:
         """By how much the likelihood is flattened for runs to show the slopes through the noise."""
-        crowding = len(self.goal.offset) / len(self.points) if self.noisy else 0.0
+        crowding = len(self.warping.grain) / len(self.points) if self.noisy else 0.0
         return max(2.5, 4 * crowding)
 
     def shares(self, points: Array) -> Array:
@@ -55,6 +53,10 @@ class Emulator:
         shares = self.near.basis.shares(self.near.inputs(points))
         level = 1 / self.near.basis.nugget
         return shares + (1 - shares.sum(axis=1, keepdims=True)) * level / level.sum()
+
+    def log_chance(self, points: Array) -> Array:
+        """Of a run of the observed kind."""
+        return np.zeros(len(points)) if self.chance is None else self.chance.log(points)
 
     def _take_runs(self, history: History) -> None:
         most = min(max(_MOST_RUNS, 3 * self.space.dimension // 2), 3 * _MOST_RUNS)
@@ -76,7 +78,8 @@ class Emulator:
         """Before any noise is known, the best run's residuals stand in for it."""
         deviations = self.warping.deviations
         squares = (deviations**2).mean(axis=1)
-        self._estimated = squares.min() * self.groups.spread(self._unknown)
+        unknown = self.warping.groups.spread(self._unknown)
+        self._estimated: Array | float = 0.0 if self.noisy else squares.min() * unknown
         unit = max(np.quantile(squares, 0.2) if self.noisy else squares.min(), 1e-8)
         size = self.space.dimension if self.noisy else deviations.shape[1]
         self._excess = size * (squares - squares.min()) / unit
@@ -86,14 +89,11 @@ class Emulator:
         near = Neighbourhood(self.space, self.points, self._excess, self._reach(), self.noisy)
         near.fit(self._leading_scores(near))
         self.near = near
-        self.warping.choose(near.rows, near.basis, near.weights)
+        self.warping.choose(near)
         deviations = self.warping.deviations[near.rows]
-        errors = None
-        if self.noisy:
-            centre = np.average(deviations, axis=0, weights=near.weights)
-            errors = near.basis.held_out_errors(deviations - centre, near.weights)
-        known = self._stated + self.warping.grain**2
-        self._summarise(deviations, errors, known + self._estimated)
+        errors = near.held_out_errors(deviations) if self.noisy else None
+        known = self.warping.groups.spread(self.stated) + self.warping.grain**2
+        self._summarise(deviations, errors, known + self._estimated, ~self.stated & self.noisy)
         self._allow_for_misfit(deviations, errors, known)
         self._locate_runs()
 
@@ -112,29 +112,30 @@ class Emulator:
             scores = self._scores[near.rows, :20]
         return scores - np.average(scores, axis=0, weights=near.weights)
 
-    def _summarise(self, deviations: Array, errors: Array | None, known: Array) -> None:
-        whiten = Whitening(errors, self.near.weights, known, self.groups)
-        self.summaries = Summaries(self.space, self.near, deviations, whiten, known)
+    def _summarise(self, deviations: Array, errors: Array | None, known: Array, own: Array) -> None:
+        whiten = Whitening(errors, self.near.weights, known, self.warping.groups)
+        self.summaries = Summaries(self.space, self.near, deviations, whiten, known, own)
 
     def _allow_for_misfit(self, deviations: Array, errors: Array | None, known: Array) -> None:
-        summaries, groups = self.summaries, self.groups
+        summaries, groups = self.summaries, self.warping.groups
         residuals = self.shares(summaries.mode[None])[0] @ deviations
         self.unmatched = ~self._unknown & discrepancy.unmatched(
             residuals, errors, self.near.weights, known, summaries.whiten, groups
         )
-        self.residual_variance = np.zeros(len(known))
-        if (which := self.unmatched | self._unknown).any():
+        self.estimated = self.unmatched | self._unknown
+        if self.estimated.any():
             spread = np.where(groups.spread(self._unknown), 1.0, summaries.whiten.spread)
-            self.residual_variance, counted = discrepancy.estimate(
-                residuals, spread, summaries.determined, groups, which
+            added = discrepancy.estimate(
+                residuals, spread, summaries.determined, groups, self.estimated
             )
-            self._estimated = counted * groups.spread(self._unknown)
-            self._summarise(deviations, errors, known + counted)
+            self._estimated = 0.0 if self.noisy else added * groups.spread(self._unknown)
+            own = ~self.stated & ~self.estimated
+            self._summarise(deviations, errors, known + added, own)
 
     def _locate_runs(self) -> None:
         """By the surrogate, as a run's own fit is partly luck, unless the run contradicts it."""
         summaries = self.summaries
-        self._scores = self.warping.deviations @ summaries.projection.T
+        self._scores = summaries.of(self.warping.deviations)
         distance = np.sqrt(summaries.chi_square(self._scores))
         luck = np.sqrt(self._scores.shape[1]) + 4 if self.noisy else 0.0
         bounds = np.maximum(distance - luck, 0) ** 2, (distance + luck) ** 2

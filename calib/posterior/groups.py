@@ -1,19 +1,19 @@
 """The named outputs, as stretches of one vector."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from calib.arrays import Array
-from calib.goals.observations import Observations
 
 
 class Groups:
-    """Averages over each named output, and which entries follow one another in a series."""
+    """Moves between the entries of the vector and the outputs that they belong to."""
 
-    def __init__(self, goal: Observations) -> None:
-        self.starts = np.array([part.start for part in goal.slices.values()])
-        self.sizes = np.diff(self.starts, append=len(goal.offset))
-        self.stated = np.array([name in goal.noise for name in goal.slices])
-        self.follows = np.ones(len(goal.offset), bool)
+    def __init__(self, sizes: Sequence[int]) -> None:
+        self.sizes = np.array(sizes)
+        self.starts = np.cumsum(sizes) - self.sizes
+        self.follows = np.ones(self.sizes.sum(), bool)  # an entry of the same output
         self.follows[self.starts] = False
 
     def mean(self, values: Array) -> Array:

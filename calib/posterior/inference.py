@@ -13,7 +13,7 @@ from calib.history import History
 from calib.methods.base import Method
 from calib.posterior import linearised, sampling
 from calib.posterior.emulator import LEAST_RUNS, Emulator
-from calib.posterior.likelihood import Likelihood
+from calib.posterior.likelihood import Likelihood, hints
 from calib.posterior.neighbourhood import MOST_SAMPLED
 from calib.posterior.threshold import ThresholdLikelihood
 from calib.process import one_thread
@@ -57,8 +57,11 @@ class Inference:
         if self._latest is None or self._latest[0] != key:
             rng = np.random.default_rng(key[1])
             with one_thread():
-                if self._by_threshold or space.dimension <= MOST_SAMPLED:
+                if self._by_threshold:
                     points = sampling.sample(space, self._likelihood, count, rng)
+                elif space.dimension <= MOST_SAMPLED:
+                    clouds = hints(self.emulator, rng)
+                    points = sampling.sample(space, self._likelihood, count, rng, clouds)
                 else:
                     points = linearised.sample(self.emulator.summaries, count, rng)
             self._latest = key, points

@@ -1,27 +1,84 @@
 """The density of the observed summaries at any point."""
 
 import numpy as np
-from scipy.linalg import eigh
 
 from calib.arrays import Array
+from calib.posterior import linearised
 from calib.posterior.discrepancy import small_sample_factor
 from calib.posterior.emulator import Emulator
+from calib.posterior.mixture import NoiseMixture, fit_mixture
+from surrogates.component_process import ComponentProcess
+
+_LEAST_FOR_MIXTURE = 60  # runs near the posterior
+_LOUDNESS = 0.3, 3.0  # the range of the noise's size, as multiples of the usual
 
 
 class Likelihood:
-    """Simulator noise, observation noise and the surrogate's error, around the surrogate's mean."""
+    """Simulator noise, observation noise and the surrogate's error, around the surrogate's mean.
+
+    Attributes:
+        noise: One normal component, or several if held-out runs reject that.
+    """
 
     def __init__(self, emulator: Emulator) -> None:
-        self._summaries, self._chance = emulator.summaries, emulator.chance
-        summaries, weights = emulator.summaries, emulator.near.weights
-        runs = weights.sum() ** 2 / (weights @ weights)
-        simulated = summaries.covariance - summaries.known
-        factor = small_sample_factor(max(runs - emulator.space.dimension, 3))
-        self._variances, self._axes = eigh(summaries.known + factor * simulated)
+        self._emulator = emulator
+        summaries, near = emulator.summaries, emulator.near
+        self._loudness = _Loudness(emulator) if emulator.noisy else None
+        close = near.weights > 0.2
+        mixture = None
+        if self._loudness and not self._loudness.varies and close.sum() >= _LEAST_FOR_MIXTURE:
+            mixture = fit_mixture(summaries.process, close)
+        self._counted = np.zeros(len(summaries.known))  # error that the noise already includes
+        if mixture:
+            self._counted = np.median(mixture.process.predict(near.basis.inputs[close])[1], axis=0)
+        self.noise = mixture or _normal_noise(emulator)
+        self._variances, self._axes = np.linalg.eigh(
+            summaries.optimism * self.noise.covariances if mixture else self.noise.covariances
+        )
+        self._known = np.einsum("cji,jk,cki->ci", self._axes, summaries.known, self._axes)
+        if not mixture:  # its axes are those of all the noise together
+            self._variances = np.maximum(self._variances - self._known, 1e-100)
 
     def __call__(self, points: Array) -> Array:
         """The logarithm at each row, up to a constant."""
-        mean, doubt = self._summaries.predict(points)
-        variances = np.maximum(self._variances, 1e-100) + doubt @ self._axes**2
-        value = -0.5 * ((mean @ self._axes) ** 2 / variances + np.log(variances)).sum(axis=1)
-        return value if self._chance is None else value + self._chance.log(points)
+        emulator, noise = self._emulator, self.noise
+        inputs = emulator.near.inputs(points)
+        mean, doubt = noise.process.predict(inputs)
+        doubt = np.maximum(doubt - self._counted, 0) * emulator.summaries.optimism
+        loudness = self._loudness(inputs)[:, None] if self._loudness else 1.0
+        variances = loudness**2 * self._variances[:, None] + self._known[:, None]
+        variances = variances + doubt @ self._axes**2
+        squares = ((mean + noise.offsets[:, None]) @ self._axes) ** 2
+        logs = np.log(noise.shares)[:, None] - (squares / variances + np.log(variances)).sum(2) / 2
+        return np.logaddexp.reduce(logs) + emulator.log_chance(points)
+
+
+def hints(emulator: Emulator, rng: np.random.Generator) -> list[Array]:
+    """Where the posterior may lie: around the best fit, and among the runs that fit well."""
+    near, count = emulator.near, 200
+    rows = rng.choice(len(near.points), count, p=near.weights / near.weights.sum())
+    around_best = linearised.sample(emulator.summaries, count, rng)
+    return [around_best, 0.9 * near.points[rows].clip(0, 1) + 0.1 * around_best]
+
+
+def _normal_noise(emulator: Emulator) -> NoiseMixture:
+    summaries = emulator.summaries
+    factor = small_sample_factor(max(emulator.near.count - emulator.space.dimension, 3))
+    covariance = summaries.known + factor * (summaries.covariance - summaries.known)
+    return NoiseMixture(summaries.process, np.ones(1), 0 * covariance[:1], covariance[None])
+
+
+class _Loudness:
+    """How large the simulator's noise is at each place, beside its average near the posterior."""
+
+    def __init__(self, emulator: Emulator) -> None:
+        summaries, near = emulator.summaries, emulator.near
+        sizes = np.sqrt(summaries.chi_square(summaries.errors)) + 1e-100
+        self._process = ComponentProcess(near.basis, sizes[:, None] / near.average(sizes))
+        self._unit = 1.0
+        fitted = self(near.basis.inputs)
+        self.varies = near.average((fitted - near.average(fitted)) ** 2) > 0.15**2
+        self._unit = np.sqrt(near.average((sizes / fitted) ** 2) / near.average(sizes**2))
+
+    def __call__(self, inputs: Array) -> Array:
+        return self._unit * self._process.mean(inputs)[:, 0].clip(*_LOUDNESS)

@@ -5,7 +5,7 @@ from scipy.linalg import eigh
 
 from calib.arrays import Array
 from calib.space.space import Space
-from surrogates.component_process import Basis
+from surrogates.component_process import Basis, ComponentProcess
 from surrogates.gaussian_process.likelihood import Hyperprior, fit_hyperparameters
 
 MOST_SAMPLED = 30  # parameters; above this the posterior is linearised
@@ -20,7 +20,9 @@ class Neighbourhood:
     Attributes:
         rows: Which of the given runs are used.
         weights: How much each says about the noise where the posterior lies.
+        count: How many runs of equal weight they are worth.
         nugget: The nugget there.
+        trust: How much each says about the mean.
     """
 
     def __init__(
@@ -31,13 +33,26 @@ class Neighbourhood:
         self._remoteness = excess[self.rows] / reach
         self.weights = 1 / (1 + self._remoteness**2)
         self.points = points[self.rows]
-        self.centre = np.average(self.points, axis=0, weights=self.weights)
+        self.count = float(self.weights.sum() ** 2 / (self.weights @ self.weights))
+        self.centre = self.average(self.points)
         self.axes = self._principal_axes() if space.dimension <= MOST_SAMPLED else None
         self.unit = space.spread
 
     def inputs(self, points: Array) -> Array:
         scores = (points - self.centre) / self.unit
         return scores if self.axes is None else scores @ self.axes
+
+    def average(self, values: Array) -> Array:
+        """Over the runs, as near the posterior."""
+        return self.weights @ values / self.weights.sum()
+
+    def held_out_errors(self, outputs: Array) -> Array:
+        return self.basis.held_out_errors(outputs - self.average(outputs), self.weights)
+
+    def signal(self, process: ComponentProcess) -> Array:
+        """The variance of each of the process's means, over the runs."""
+        fitted = process.mean(self.basis.inputs)
+        return self.average((fitted - self.average(fitted)) ** 2)
 
     def by_coordinate(self, jacobian: Array) -> Array:
         """A Jacobian in the inputs, as one in the cube's coordinates."""
@@ -60,6 +75,7 @@ class Neighbourhood:
         self.basis = Basis(kernel, inputs, mixture @ patterns)
         usual = self._remoteness if self._noisy else np.full(len(inputs), dimension / self.reach)
         self.nugget = float(mixture @ np.median(usual.clip(max=1)) ** np.arange(3))
+        self.trust = np.minimum(self.nugget / self.basis.nugget, 1)
 
     def _principal_axes(self) -> Array:
         offsets = (self.points - self.centre) / self._space.spread

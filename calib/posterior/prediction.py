@@ -21,13 +21,12 @@ def predict(inference: Inference, level: float) -> pd.DataFrame:
     points = inference.points(_DRAWS)[: max(_MOST_NUMBERS // len(goal.offset), 50)]
     outputs = emulator.outputs[near.rows]
     lowest = np.where((outputs >= 0).all(axis=0) & (goal.offset >= 0), 0, -np.inf)
-    centre = np.average(outputs, axis=0, weights=near.weights)
-    errors = near.basis.held_out_errors(outputs - centre, near.weights)
     means = np.maximum(emulator.shares(points) @ outputs, lowest)
     runs = means.copy()
     if emulator.noisy:
-        runs += errors[rng.choice(len(errors), len(points), p=near.weights / near.weights.sum())]
-    observations = np.maximum(_observe(emulator, runs, rng), _floor(emulator, lowest))
+        rows = rng.choice(len(outputs), len(points), p=near.weights / near.weights.sum())
+        runs = np.maximum(runs + near.held_out_errors(outputs)[rows], lowest)
+    observations = _observe(emulator, runs, np.asarray(inference.history.scale), rng)
     ends = [(1 - level) / 2, (1 + level) / 2]
     low, high = np.quantile(observations, ends, axis=0)
     mean_low, mean_high = np.quantile(means, ends, axis=0)
@@ -36,17 +35,17 @@ def predict(inference: Inference, level: float) -> pd.DataFrame:
     )
 
 
-def _observe(emulator: Emulator, outputs: Array, rng: np.random.Generator) -> Array:
-    """Add what the model leaves unexplained, and then the stated noise."""
-    if emulator.residual_variance.any():
-        spread = np.sqrt(emulator.residual_variance) / emulator.warping.slopes
-        outputs += spread * rng.normal(size=outputs.shape)
-    for name, family in emulator.goal.noise.items():
-        part = emulator.goal.slices[name]
-        outputs[:, part] = family.sample(outputs[:, part], rng)
-    return outputs
-
-
-def _floor(emulator: Emulator, lowest: Array) -> Array:
-    """An output that is never negative may still be observed so, if its noise is stated."""
-    return np.where(emulator.groups.spread(emulator.groups.stated), -np.inf, lowest)
+def _observe(emulator: Emulator, runs: Array, scale: Array, rng: np.random.Generator) -> Array:
+    """Add the stated noise, and as much more as the residuals show where that was estimated."""
+    goal = emulator.goal
+    residuals = (runs.mean(axis=0) - goal.offset) / scale
+    left = max(1 - emulator.summaries.determined / len(scale), 1 / len(scale))
+    for (name, part), estimated in zip(goal.slices.items(), emulator.estimated, strict=True):
+        if name in goal.noise:
+            runs[:, part] = goal.noise[name].sample(runs[:, part], rng)
+        if estimated:
+            variance = np.mean(residuals[part] ** 2) / left
+            if emulator.noisy or name in goal.noise:
+                variance -= np.mean(runs[:, part].var(axis=0) / scale[part] ** 2)
+            runs[:, part] = rng.normal(runs[:, part], np.sqrt(max(variance, 0)) * scale[part])
+    return runs

@@ -21,9 +21,9 @@ def of_outputs(inference: Inference) -> pd.DataFrame:
     emulator, space = inference.emulator, inference.history.space
     near, squares = emulator.near, {}
     inputs = near.inputs(inference.points(1000)[:_POINTS])
-    for name, part in emulator.goal.slices.items():
-        rows = emulator.warping.deviations[near.rows, part]
-        process = ComponentProcess(near.basis, rows @ leading_axes(rows, near.weights, 100).T)
+    parts = np.split(emulator.warping.deviations[near.rows], emulator.warping.groups.starts[1:], 1)
+    for name, rows in zip(emulator.goal.slices, parts, strict=True):
+        process = ComponentProcess(near.basis, rows @ leading_axes(rows, near.trust, 100).T)
         slopes = (near.by_coordinate(process.linearise(at)[1]) * space.spread for at in inputs)
         squares[name] = sum((slope**2).sum(axis=0) for slope in slopes)
     return _shares(squares, space.labels())

@@ -1,12 +1,13 @@
-"""A few linear summaries that carry what the outputs say about the parameters."""
+"""A few summaries that carry what the outputs say about the parameters."""
 
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve, eigh
+from scipy.linalg import block_diag, cho_factor, cho_solve, eigh
 
 from calib.arrays import Array
 from calib.posterior.neighbourhood import MOST_SAMPLED, Neighbourhood
+from calib.posterior.scatter import Scatter
 from calib.posterior.whitening import Whitening, principal_axes
 from calib.space.space import Space
 from surrogates.component_process import ComponentProcess
@@ -17,10 +18,10 @@ _LEAST_SIGNAL = 0.02  # the variance of a summary's mean over the runs, where it
 class Summaries:
     """The principal components of the whitened deviations that vary with the parameters.
 
-    The observed summaries are zero.
+    The `Scatter` of the outputs that have only their `own` noise may join them. The observed
+    summaries are zero.
 
     Attributes:
-        projection: (k, m) from deviations to summaries.
         process: Their mean as a function of the neighbourhood's inputs.
         errors: (n, k) samples of the simulator's noise in them.
         known: (k, k) the covariance of all other noise.
@@ -28,22 +29,32 @@ class Summaries:
     """
 
     def __init__(
-        self, space: Space, near: Neighbourhood, deviations: Array, whiten: Whitening, known: Array
+        self,
+        space: Space,
+        near: Neighbourhood,
+        deviations: Array,
+        whiten: Whitening,
+        known: Array,
+        own: Array,
     ) -> None:
         self.space, self.near, self.whiten = space, near, whiten
         most = 3 * space.dimension + 20
-        projection = whiten.pull_back(leading_axes(whiten(deviations), near.weights, most))
+        projection = whiten.pull_back(leading_axes(whiten(deviations), near.trust, most))
         scores = deviations @ projection.T
-        fitted = ComponentProcess(near.basis, scores).mean(near.basis.inputs)
-        centred = fitted - np.average(fitted, axis=0, weights=near.weights)
-        signal = np.average(centred**2, axis=0, weights=near.weights)
+        signal = near.signal(ComponentProcess(near.basis, scores))
         kept = signal >= min(_LEAST_SIGNAL, signal.max())
-        self.projection, self.signal = projection[kept], signal[kept]
-        self.process = ComponentProcess(near.basis, scores[:, kept])
+        self._projection, scores = projection[kept], scores[:, kept]
+        self._scatter = Scatter(near, deviations, scores, whiten, own)
+        self.process = ComponentProcess(near.basis, self.of(deviations))
         self.errors = self.process.noise(near.nugget) * whiten.optimism[:, None]
-        self.optimism = float(np.average(whiten.optimism, weights=near.weights) ** 2)
-        self.known = (self.projection * known) @ self.projection.T
+        self.optimism = float(near.average(whiten.optimism) ** 2)
+        linear = (self._projection * known) @ self._projection.T
+        self.known = block_diag(linear, np.diag(self._scatter.doubt))
         self.covariance = self.known + shrunk_covariance(self.errors, near.weights)
+
+    def of(self, deviations: Array) -> Array:
+        scores = deviations @ self._projection.T
+        return np.hstack([scores, self._scatter.of(deviations, scores)])
 
     def predict(self, points: Array) -> tuple[Array, Array]:
         """The mean summaries at `points`, and the variance of the surrogate's error in them."""

@@ -29,7 +29,5 @@ class ThresholdLikelihood:
         self._threshold = self._process.predict(points).min()
 
     def __call__(self, points: Array) -> Array:
-        if not len(points):
-            return np.zeros(0)
         mean, spread = self._process.predict(points, return_std=True)
         return special.log_ndtr((self._threshold - mean) / (spread + 1e-12))

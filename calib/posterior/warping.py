@@ -1,17 +1,67 @@
-"""The scale on which each output's noise is most nearly normal, and of one size everywhere."""
+"""The form in which each output's noise is most nearly normal, and of one size everywhere."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import eigh
 
 from calib.arrays import Array
+from calib.goals.noise import Noise
 from calib.goals.observations import Observations, root_mean_square
-from surrogates.component_process import Basis
+from calib.posterior.groups import Groups
+from calib.posterior.neighbourhood import Neighbourhood
 
-_MOST_JUDGED = 200  # entries of an output by which its warp is chosen
+_MOST_JUDGED = 200  # entries of an output by which its power is chosen
 _LARGEST = 1e30
 _FINEST = 1e-4  # of the scale: no output is believed more exactly than this
 _GRAIN = 0.4  # of the step between counts: nor is a count, though every run gave the same
+_LEVELS = (0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95)  # of a series' total
+_TIMING_MARGIN = 0.3  # in the log determinant of the error with which the parameters are read
+
+
+class _Form(NamedTuple):
+    deviations: Array  # (n, *)
+    grain: Array  # (*,)
+
+
+class Warping:
+    """Outputs as deviations from the observations, which lie at zero.
+
+    Stated noise gives its own deviates, of variance one. A deterministic output keeps its scaled
+    residuals. A noisy one gets the power under which held-out runs are likeliest. Series that
+    chance shifts in time, as it does epidemics, become their totals and their timing.
+
+    Attributes:
+        deviations: (n, m)
+        grain: (m,) the least standard deviation that a deviation is given.
+    """
+
+    def __init__(self, goal: Observations, scale: Array, outputs: Array, noisy: bool) -> None:
+        self._outputs = [
+            _Output(outputs[:, part], goal.offset[part], scale[part], goal.noise.get(name), noisy)
+            for name, part in goal.slices.items()
+        ]
+        self._take([output.form for output in self._outputs])
+
+    def choose(self, near: Neighbourhood) -> None:
+        """Choose anew, for the runs near the posterior."""
+        if all(len(output.powers) == 1 for output in self._outputs):
+            return
+        for output in self._outputs:
+            output.choose(near)
+        self._take([output.form for output in self._outputs])
+        if any(output.timing for output in self._outputs):
+            forms = [output.timing or output.form for output in self._outputs]
+            timing = _reading_error(np.hstack([form.deviations for form in forms]), near)
+            if timing < _reading_error(self.deviations, near) - _TIMING_MARGIN:
+                self._take(forms)
+
+    def _take(self, forms: list[_Form]) -> None:
+        self.deviations = np.hstack([form.deviations for form in forms]).clip(-_LARGEST, _LARGEST)
+        self.grain = np.concatenate([form.grain for form in forms])
+        self.groups = Groups([len(form.grain) for form in forms])
 
 
 @dataclass(frozen=True)
@@ -31,60 +81,52 @@ class _Power:
         return (values + self.shift) ** (self.power - 1)
 
 
-class Warping:
-    """Outputs as deviations from the observations, which lie at zero.
+class _Output:
+    """One named output, and the forms that it may take."""
 
-    Stated noise gives its own deviates, of variance one. A deterministic output keeps its scaled
-    residuals. A noisy one gets the power under which held-out runs are likeliest.
+    def __init__(
+        self, values: Array, observed: Array, scale: Array, noise: Noise | None, noisy: bool
+    ) -> None:
+        self._values, self._observed, self._scale = values, observed, scale
+        free = noisy and noise is None
+        self._step = _step(values) if free else 0.0
+        self.powers = _powers(values, observed, self._step) if free else [_Power()]
+        if noise is None:
+            self._apply(self.powers[-1])
+        else:
+            deviates = noise.deviates(values.clip(-_LARGEST, _LARGEST), observed)
+            self.form = _Form(deviates, np.zeros(len(observed)))
 
-    Attributes:
-        deviations: (n, m)
-        slopes: (m,) of the deviations in the outputs, at the observations.
-        grain: (m,) the least standard deviation that a deviation is given.
-    """
+    def choose(self, near: Neighbourhood) -> None:
+        if len(self.powers) > 1:
+            judged = slice(None, None, 1 + len(self._scale) // _MOST_JUDGED)
+            values = self._values[near.rows, judged]
+            least = _GRAIN * self._step + 1e-12 * self._scale[judged]
+            best = max(self.powers, key=lambda power: _score(power, values, least, near))
+            if best != self.power:
+                self._apply(best)
 
-    def __init__(self, goal: Observations, scale: Array, outputs: Array, noisy: bool) -> None:
-        self._goal, self._scale, self._outputs = goal, scale, outputs
-        self.deviations = np.empty_like(outputs)
-        self.slopes, self.grain = 1 / scale, np.full(len(scale), _FINEST)
-        self._options: dict[str, list[_Power]] = {}
-        self._steps: dict[str, float] = {}
-        self._chosen: dict[str, _Power] = {}
-        for name, part in goal.slices.items():
-            values, observed = outputs[:, part], goal.offset[part]
-            if name in goal.noise:
-                deviates = goal.noise[name].deviates(values.clip(-_LARGEST, _LARGEST), observed)
-                self.deviations[:, part] = deviates.clip(-_LARGEST, _LARGEST)
-                self.slopes[part] = 1 / goal.noise[name].scale(observed)
-                continue
-            self._steps[name] = _step(values) if noisy else 0.0
-            options = _options(values, observed, self._steps[name]) if noisy else [_Power()]
-            self._options[name] = options
-            self._apply(name, options[-1])
+    @cached_property
+    def timing(self) -> _Form | None:
+        """The logarithm of the total, and when each of some shares of it was reached."""
+        size = len(self._observed)
+        if len(self.powers) == 1 or size <= len(_LEVELS):
+            return None
+        rows = np.vstack([self._observed, self._values])
+        rows += (self._step or 1e-6 * self._observed.sum()) / size
+        totals = rows.sum(axis=1)
+        shares = rows / totals[:, None]
+        before = np.cumsum(shares, axis=1) - shares
+        times = [((level - before) / shares).clip(0, 1).mean(axis=1) for level in _LEVELS]
+        columns = np.column_stack([np.log(totals), *times])
+        grain = np.full(columns.shape[1], max(_GRAIN * self._step / totals[0], _FINEST))
+        return _Form(columns[1:] - columns[0], grain)
 
-    def choose(self, rows: Array, basis: Basis, weights: Array) -> None:
-        """Choose each output's power anew, for the runs `rows` of the basis."""
-        for name, options in self._options.items():
-            if len(options) > 1:
-                part = self._goal.slices[name]
-                judged = np.arange(part.start, part.stop)[
-                    :: 1 + (part.stop - part.start) // _MOST_JUDGED
-                ]
-                values = self._outputs[np.ix_(rows, judged)]
-                least = _GRAIN * self._steps[name] + _FINEST * self._scale[judged] * 1e-4
-                scores = [_score(power, values, least, basis, weights) for power in options]
-                self._apply(name, options[int(np.argmax(scores))])
-
-    def _apply(self, name: str, power: _Power) -> None:
-        if self._chosen.get(name) == power:
-            return
-        self._chosen[name], part = power, self._goal.slices[name]
-        observed, scale = self._goal.offset[part], self._scale[part]
-        unit = scale * power.slope(root_mean_square(observed) or scale)
-        deviations = (power(self._outputs[:, part]) - power(observed)) / unit
-        self.deviations[:, part] = deviations.clip(-_LARGEST, _LARGEST)
-        self.slopes[part] = power.slope(observed) / unit
-        self.grain[part] = np.maximum(_GRAIN * self._steps[name] * self.slopes[part], _FINEST)
+    def _apply(self, power: _Power) -> None:
+        self.power, observed = power, self._observed
+        unit = self._scale * power.slope(root_mean_square(observed) or self._scale)
+        grain = np.maximum(_GRAIN * self._step * power.slope(observed) / unit, _FINEST)
+        self.form = _Form((power(self._values) - power(observed)) / unit, grain)
 
 
 def _step(values: Array) -> float:
@@ -92,11 +134,12 @@ def _step(values: Array) -> float:
     if (values == np.rint(values)).all():
         return 1.0
     sizes = abs(values[values != 0])
-    multiples = sizes / sizes.min()
-    return float(sizes.min()) if np.allclose(multiples % 1 * (-multiples % 1), 0) else 0.0
+    multiples = sizes[:: 1 + len(sizes) // 1000] / sizes.min()
+    whole = multiples.max() < 1e6 and np.allclose(multiples, np.rint(multiples), rtol=1e-9)
+    return float(sizes.min()) if whole else 0.0
 
 
-def _options(values: Array, observed: Array, step: float) -> list[_Power]:
+def _powers(values: Array, observed: Array, step: float) -> list[_Power]:
     """The powers to try. The last serves until one is chosen."""
     lowest, size = min(values.min(), observed.min()), float(root_mean_square(observed))
     if lowest < 0 or not size + step:
@@ -106,10 +149,25 @@ def _options(values: Array, observed: Array, step: float) -> list[_Power]:
     return [_Power(), _Power(0.5, 0.375 * shift), *logarithms]
 
 
-def _score(power: _Power, values: Array, least: Array, basis: Basis, weights: Array) -> float:
+def _score(power: _Power, values: Array, least: Array, near: Neighbourhood) -> float:
     """The log likelihood of held-out runs, in the outputs' own units."""
-    warped = power(values)
-    errors = basis.held_out_errors(warped - np.average(warped, axis=0, weights=weights), weights)
-    log_slopes = np.average(np.log(power.slope(values)), axis=0, weights=weights)
-    spread = np.sqrt(np.average(errors**2, axis=0, weights=weights)) / np.exp(log_slopes)
+    errors = near.held_out_errors(power(values))
+    log_slopes = near.average(np.log(power.slope(values)))
+    spread = np.sqrt(near.average(errors**2)) / np.exp(log_slopes)
     return float(-np.log(np.hypot(spread, least)).sum())
+
+
+def _reading_error(deviations: Array, near: Neighbourhood) -> float:
+    """How badly ridge regression on `deviations` reads the points of held-out runs."""
+    close = near.weights >= min(0.2, np.median(near.weights))
+    features, targets = deviations[near.rows[close]], near.basis.inputs[close]
+    features = (features - features.mean(axis=0)) / (features.std(axis=0) + 1e-100)
+    targets = targets - targets.mean(axis=0)
+    spectrum, modes = eigh(features @ features.T / features.shape[1] + 100, driver="evd")
+    scores = []
+    for ridge in 10.0 ** np.arange(-3, 2):
+        gains = modes / (spectrum + ridge)
+        errors = gains @ (modes.T @ targets) / (gains * modes).sum(axis=1)[:, None]
+        covariance = errors.T @ errors / len(errors) + 1e-6 * np.eye(errors.shape[1])
+        scores.append(np.linalg.slogdet(covariance)[1])
+    return float(min(scores))

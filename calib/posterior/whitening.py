@@ -23,6 +23,7 @@ class Whitening:
     """
 
     def __init__(self, errors: Array | None, weights: Array, known: Array, groups: Groups) -> None:
+        self.groups = groups
         self.optimism = np.ones(len(weights))
         self._serial = np.zeros(len(known) - 1)
         self._axes, self._stretches, self._rest = np.zeros((0, len(known))), np.zeros(0), 1.0
