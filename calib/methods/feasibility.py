@@ -39,6 +39,10 @@ class Feasibility:
             if len(lost) and len(history):
                 self._walls.append(self._learn(name, history, lost, least, state.get(name)))
 
+    @property
+    def active(self) -> bool:
+        return bool(self._walls)
+
     def shortfall(self, points: Array) -> Array:
         """For each row, how much less likely a usable run is than is acceptable; 0 where it is."""
         total = np.zeros(len(points))

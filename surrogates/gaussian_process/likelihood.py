@@ -21,7 +21,7 @@ JITTER = 1e-12  # relative to the largest covariance
 MOST_SEPARATE_INPUTS = 50  # above this, all inputs share their hyperparameters
 import os
 
-T = dict(lin=1.0, linsd=2.0, bend=-2.0, bendsd=1.5, rel=0.7, sep=0.7, iters=15)
+T = dict(lin=1.0, linsd=2.0, bend=-1.0, bendsd=1.5, rel=0.7, sep=0.7, ard=50)
 
 
 @dataclass(frozen=True)
@@ -40,13 +40,13 @@ class Hyperprior:
     def of(cls, dimension: int, nuggets: list[tuple[float, float]]) -> "Hyperprior":
         """For inputs of unit spread. `nuggets` gives each pattern's log centre and spread."""
         rows = [(T["lin"], T["linsd"]), (T["bend"], T["bendsd"]), *nuggets]
-        if 1 < dimension <= MOST_SEPARATE_INPUTS:
+        if 1 < dimension <= T["ard"]:
             rows += [(0.0, T["rel"])] * dimension + [(0.0, T["sep"])] * dimension
         return cls(dimension, *np.transpose(rows))
 
     @property
     def separate(self) -> bool:
-        return 1 < self.dimension <= MOST_SEPARATE_INPUTS
+        return 1 < self.dimension <= T["ard"]
 
     def unpack(self, logs: np.ndarray) -> tuple[Kernel, np.ndarray]:
         """The kernel and the weights of the nugget patterns."""

@@ -6,7 +6,6 @@ from scipy.linalg import eigh
 from surrogates.gaussian_process.kernel import Kernel
 from surrogates.gaussian_process.likelihood import invert
 
-_NOISE_FACTORS = 2.0 ** np.arange(-6, 22)
 
 
 def principal_scores(outputs: np.ndarray) -> np.ndarray:
@@ -47,25 +46,13 @@ class Posterior:
         return self.level + self.kernel(points, self.inputs) @ self.weights
 
     def uncertainty(self, points: np.ndarray) -> np.ndarray:
-        explained = ((self.whitener @ self.kernel(self.inputs, points)) ** 2).sum(axis=0)
+        return self._unexplained(points, self.kernel(points, self.inputs))
+
+    def predict(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the uncertainty, from one evaluation of the kernel."""
+        cross = self.kernel(points, self.inputs)
+        return self.level + cross @ self.weights, self._unexplained(points, cross)
+
+    def _unexplained(self, points: np.ndarray, cross: np.ndarray) -> np.ndarray:
+        explained = ((cross @ self.whitener.T) ** 2).sum(axis=1)
         return np.maximum(self.kernel.diagonal(points) - explained, 0)
-
-    def smooth_components(self, noise: float) -> None:
-        """Give each principal component of the outputs its own share of noise.
-
-        `noise` is the part of the nugget that all runs share. The first components are mostly
-        signal and the last mostly noise, so one value would blur the former and trust the latter.
-        """
-        scores = principal_scores(self.centred)
-        if not scores.size:
-            return
-        spectrum, modes = eigh(self.covariance + np.diag(self.nugget - noise), driver="evd")
-        totals = np.maximum(spectrum, 1e-13 * spectrum[-1]) + noise * _NOISE_FACTORS[:, None]
-        turned = modes.T @ scores
-        # The last mode is the level, which says nothing about the noise.
-        misfits = np.maximum(1 / totals[:, :-1] @ turned[:-1] ** 2, 1e-300)
-        costs = (len(spectrum) - 1) * np.log(misfits) + np.log(totals[:, :-1]).sum(axis=1)[:, None]
-        evidence = np.exp((costs.min(axis=0) - costs) / 2)
-        gains = (1 / totals).T @ (evidence / evidence.sum(axis=0))
-        axes = scores.T @ self.centred / (scores**2).sum(axis=0)[:, None]
-        self.weights = modes @ (gains * turned) @ axes

@@ -1,63 +1,62 @@
-"""Which run would teach the most about where the optimum lies."""
+"""Which run would teach the most about where the optimum lies.
+
+At the model's optimum, with residuals r, Jacobian J and H = J'J, an error e(x) in the model moves
+the optimum by H^-1 (J'e + grad(e)'r). A run at x updates e there in proportion to their posterior
+covariance c, and grad(e) in proportion to its gradient g. Taking the outputs' errors as alike and
+independent, the loss that the run is expected to recover is proportional to
+
+    (rank(H) c^2 + |r|^2 g' H^-1 g) / (variance(x) + nugget(x)).
+
+This knowledge gradient takes long steps when runs are noisy and short ones when they are not, turns
+to directions not yet tried, and moves away from pending runs, which count as made.
+"""
 
 import numpy as np
 
 from calib.arrays import Array
-from calib.methods.least_squares.solver import Objective, solve_damped
+from calib.methods.least_squares.solver import Curvature, Objective
 from calib.methods.least_squares.tune import T
 from calib.methods.starting import unexplored
 from surrogates.gaussian_process.likelihood import invert
 
 
 class Information:
-    def __init__(self, objective: Objective, at: Array, pending: Array) -> None:
-        self.model, self.at = objective.model, at
-        model, fit = self.model, objective.model.posterior
-        self.residuals = model.residuals(at[None])[0]
-        gradients = fit.kernel.with_gradient(at, fit.inputs)[1]
-        self.jacobian = objective.jacobian(gradients, model.link.slope(self.residuals))
-        self.inputs, self.whitener = fit.inputs, fit.whitener
-        if len(pending):
-            self.inputs = np.vstack([fit.inputs, pending])
-            nugget = np.append(fit.nugget, model.nugget(pending))
-            self.whitener = invert(fit.kernel(self.inputs, self.inputs), nugget)[0]
-        self.square = float(self.residuals @ self.residuals)
-        self.ridge = T["lam"] * self.square / len(at) * T.get("lamf", 0.1) + 1e-300
+    """What runs near the optimum `at` are worth. All arguments are the model's inputs."""
 
-    def steps(self, rng: np.random.Generator, count: int) -> Array:
-        d = len(self.at)
-        steps = rng.normal(size=(count, d))
-        half = count // 2
-        if len(self.inputs) <= d:
-            steps[half // 2 :] = unexplored(steps[half // 2 :], self.inputs)
+    def __init__(self, objective: Objective, at: Array, pending: Array) -> None:
+        self._model, self._at = objective.model, at
+        model, fit = objective.model, objective.model.posterior
+        self._curvature = Curvature(objective.linearise(at)[1])
+        self._inputs, self._whitener = fit.inputs, fit.whitener
+        if len(pending):
+            self._inputs = np.vstack([fit.inputs, pending])
+            nugget = np.append(fit.nugget, model.nugget(pending))
+            self._whitener = invert(fit.kernel(self._inputs, self._inputs), nugget)[0]
+        self._square = float((model.residuals(at[None]) ** 2).sum())
+        # No direction is so flat that the optimum would move along it past the prior's range.
+        self._damping = T["lam"] * self._square / len(at) + 1e-100
+
+    def directions(self, rng: np.random.Generator, count: int) -> Array:
+        """Rows with a root mean square of one: new directions, or partly the loss's flat ones."""
+        steps, half = rng.normal(size=(count, len(self._at))), count // 2
+        if len(self._inputs) <= len(self._at):
+            steps = unexplored(steps, self._inputs)
         else:
-            noise = self.jacobian.T @ rng.normal(size=(len(self.jacobian), half))
-            noise += np.sqrt(self.ridge) * steps[:half].T
-            steps[:half] = solve_damped(self.jacobian, self.ridge, noise).T
-        steps /= np.sqrt((steps**2).mean(axis=1, keepdims=True)) + 1e-300
-        sizes = T["maxstep"] * 10 ** (-2.5 * rng.random((count, 1)) ** 2)
-        sizes[0] = 0
-        return steps * sizes
+            jacobian = self._curvature.factor
+            forces = jacobian.T @ rng.normal(size=(len(jacobian), half))
+            forces += np.sqrt(self._damping) * steps[:half].T
+            steps[:half] = self._curvature.solve(self._damping, forces).T
+        return steps / (np.sqrt((steps**2).mean(axis=1, keepdims=True)) + 1e-300)
 
     def gains(self, candidates: Array) -> Array:
-        model, kernel = self.model, self.model.posterior.kernel
-        cross = self.whitener @ kernel(self.inputs, candidates)
-        variance = np.maximum(kernel.diagonal(candidates) - (cross**2).sum(axis=0), 0)
-        weights = self.whitener.T @ cross
-        values, gradients = kernel.with_gradient(self.at, self.inputs)
-        direct, direct_gradients = kernel.with_gradient(self.at, candidates)
-        by_value = direct - values @ weights
-        by_gradient = direct_gradients.T - gradients.T @ weights
-        bent = (by_gradient * solve_damped(self.jacobian, self.ridge, by_gradient)).sum(axis=0)
-        d = len(self.at)
-        probe = self.jacobian if len(self.jacobian) < d else None
-        gram = (
-            self.jacobian @ self.jacobian.T
-            if probe is not None
-            else self.jacobian.T @ self.jacobian
-        )
-        gram.flat[:: len(gram) + 1] += self.ridge + 1e-13 * gram.trace()
-        determined = max(len(gram) - (self.ridge * np.linalg.inv(gram)).trace(), 1.0)
-        determined = min(determined, T.get("detmax", 1e9))
-        total = variance + model.nugget(candidates) + 1e-9
-        return (determined * by_value**2 + T["rho"] * self.square * bent) / total
+        kernel = self._model.posterior.kernel
+        explained = self._whitener @ kernel(self._inputs, candidates)
+        variance = np.maximum(kernel.diagonal(candidates) - (explained**2).sum(axis=0), 0)
+        weights = self._whitener.T @ explained
+        values, gradients = kernel.with_gradient(self._at, self._inputs)
+        direct, direct_gradients = kernel.with_gradient(self._at, candidates)
+        by_value, by_gradient = direct - values @ weights, direct_gradients.T - gradients.T @ weights
+        turned = (by_gradient * self._curvature.solve(self._damping, by_gradient)).sum(axis=0)
+        rank = max(self._curvature.rank(self._damping), 1.0)
+        recovered = rank * by_value**2 + T["rho"] * self._square * turned
+        return recovered / (variance + self._model.nugget(candidates) + 1e-9)

@@ -10,18 +10,17 @@ from calib.history import History
 class Link:
     """asinh(output / c), shifted and scaled to equal the residual near the observation.
 
-    Outputs that grow by factors become nearly linear, and a run a million times too large does
-    not drown the rest.
+    c is the observation's own size plus `floor` times that of its whole output. Outputs that grow
+    by factors become nearly linear, and a run a million times too large does not drown the rest.
     """
 
-    def __init__(self, history: History, share: float, floor: float) -> None:
+    def __init__(self, history: History, floor: float) -> None:
         goal = history.goal
         assert isinstance(goal, Observations)
         self._target = goal.offset / history.scale
-        sizes = np.empty_like(self._target)
+        self._knee = abs(self._target)
         for part in goal.slices.values():
-            sizes[part] = root_mean_square(self._target[part]) or 1 / floor
-        self._knee = share * abs(self._target) + floor * sizes
+            self._knee[part] += floor * root_mean_square(self._target[part]) or 1.0
         self._gain = np.hypot(self._knee, self._target)
         self._shift = np.arcsinh(self._target / self._knee)
 
@@ -35,3 +34,13 @@ class Link:
     def slope(self, residuals: Array) -> Array:
         """d residual / d linked."""
         return np.sqrt(self._knee**2 + (residuals + self._target) ** 2) / self._gain
+
+    def unbiased(self, residuals: Array, linked: Array, smooth: Array) -> Array:
+        """Noisy values to regress on, such that the inverse of their mean is the mean output.
+
+        These are the working responses of a generalised linear model: the link is straightened
+        around the `smooth` fit. The mean of `linked` would lie low wherever runs die out.
+        """
+        fitted = self.inverse(smooth)
+        working = smooth + (residuals - fitted) / self.slope(fitted)
+        return linked + np.clip(working - linked, -2 * self._gain, 2 * self._gain)

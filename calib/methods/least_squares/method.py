@@ -1,99 +1,119 @@
-"""The default method for calibration."""
+"""What the default method does next, and what it recommends."""
+
+from dataclasses import asdict
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
-from calib.arrays import Array
+from calib.goals.goal import Goal
+from calib.goals.observations import Observations
 from calib.history import History
 from calib.methods.base import Method, Proposal, Recommendation, State
-from calib.methods.feasibility import Feasibility
-from calib.methods.least_squares.acquisition import Information
-from calib.methods.least_squares.model import Model
-from calib.methods.least_squares.solver import Objective, descend
+from calib.methods.least_squares.focus import Attempt, Focus, capacity
+from calib.methods.least_squares.search import Search
 from calib.methods.least_squares.tune import T
-from calib.methods.starting import far_point, first_step, tried, unexplored
+from calib.methods.starting import far_point, first_step
+from calib.space.space import Space
 
 
 class LeastSquares(Method):
+    """Model every output with one Gaussian process, and solve least squares on the model.
+
+    docs/method.md describes it.
+    """
+
+    def check(self, space: Space, goal: Goal) -> None:
+        if not isinstance(goal, Observations):
+            raise ValueError("LeastSquares fits observations. To minimise, use method='auto'.")
+
     def propose(self, history: History, state: State, rng: np.random.Generator) -> Proposal:
-        space, n = history.space, len(history)
-        d = space.dimension
-        if history.asked == 0:
-            return Proposal(space.origin)
-        if n == 0 and len(history.failed) + len(history.missed):
-            return Proposal(far_point(history, rng))
-        if n <= min(T["maxinit"], max(2, int(T["ninit"] * d) + 1)):
-            base = history.points[0] if n else space.origin
-            return Proposal(first_step(history, base, T["first"], rng))
-        if history.deterministic is None and n >= min(4 * (d + 1), 60) and not state.get("probed"):
-            return Proposal(history.points[history.best_row()], state | {"probed": True})
-        model, objective, at = self._solve(history, state, rng, T["kp"])
-        info = Information(objective, at, model.standardise(history.pending))
-        if T["acq"] == "kg":
-            steps = info.steps(rng, T["cands"] if d <= 50 else 32)
-            points = space.snap(model.centre + (at + steps) * model.unit)
-            gains = info.gains(model.standardise(points))
-            point = points[np.argmax(gains * (objective.feasibility.shortfall(points) < 0.05))]
-        else:
-            step = unexplored(rng.normal(size=(1, d)), model.posterior.inputs)
-            step = step / np.sqrt((step**2).mean()) * T["maxstep"] * 0.7 ** np.arange(20)[:, None]
-            change = ((model.residuals(at + step) - info.residuals) ** 2).sum(axis=1)
-            expected = info.square + model.amplitude * (
-                model.posterior.uncertainty(at[None])[0] + model.mixture[0]
-            )
-            ok = change <= T["half"] * expected
-            point = model.centre + (at + step[ok.argmax() if ok.any() else -1]) * model.unit
-        state = state | {
-            "model": model.known,
-            "walls": objective.feasibility.state,
-            "optimum": model.centre + at * model.unit,
-        }
-        return Proposal(point, state)
+        attempt = Attempt(**state.get("attempt", {})).updated(history)
+        if attempt.has_converged(history):
+            fresh = Attempt(first=history.asked, seen=len(history))
+            start = far_point(history, rng)
+            return Proposal(start, {"attempt": asdict(fresh), "base": start})
+        state = state | {"attempt": asdict(attempt)}
+        if (opening := _opening(history, attempt, state, rng)) is not None:
+            return opening
+        if _should_probe(history, state):
+            replicate = history.points[history.best_row()]
+            return Proposal(replicate, state | {"probed": len(history)})
+        if len(queue := state.get("queue", ())):
+            return Proposal(queue[0], state | {"queue": queue[1:]})
+        return _from_model(history, attempt, state, rng)
 
     def recommend(self, history: History, state: State, rng: np.random.Generator) -> Recommendation:
-        if len(history) < 3:
+        attempt = Attempt(**state.get("attempt", {})).updated(history)
+        rows = attempt.rows(history)
+        if attempt.first and (len(rows) < 3 or history.best_row() not in rows):
+            row = history.best_row()  # an earlier attempt has converged on it
+            loss = float(history.losses[row])
+            return Recommendation(history.points[row], loss, row, loss, history.outcomes[row])
+        if len(rows) < 3:
             return super().recommend(history, state, rng)
-        model, objective, at = self._solve(history, state, rng, T["kr"])
-        outcome = model.residuals(at[None])[0]
-        best = int(model.squares.argmin())
-        return Recommendation(
-            model.centre + at * model.unit,
-            float(history.goal.loss(outcome)),
-            int(model.rows[best]),
-            float(np.sqrt(model.squares[best] / len(outcome))),
-            outcome,
-        )
+        # A recommendation is made seldom, so it can afford more of a long study's runs.
+        focus = Focus.of(history, attempt, max(capacity(history.space.dimension), 1000))
+        search = Search(history, focus, state, T["kr"], rng)
+        losses = np.sqrt(search.model.squares / history.outcomes.shape[1])
+        best = np.lexsort([losses, ~history.inside[focus.rows]])[0]
+        loss = float(history.goal.loss(search.outcome))
+        fallback = int(focus.rows[best]), float(losses[best])
+        return Recommendation(search.optimum, loss, *fallback, search.outcome)
 
-    def _solve(self, history, state, rng, caution):
-        space = history.space
-        d = space.dimension
-        rows = np.arange(len(history))[-T["cap"] :]
-        model = Model(history, rows, space.origin, space.spread, state.get("model"))
-        feasibility = Feasibility(history, state.get("walls", {}))
-        pull = T["tie"] * model.squares.min() / max(history.outcomes.shape[1], d)
-        objective = Objective(model, feasibility, caution, model.standardise(space.origin), pull)
-        low, high = model.standardise(np.zeros(d)), model.standardise(np.ones(d))
-        starts = np.vstack(
-            [
-                history.points[rows[np.argsort(model.squares)[:3]]],
-                state.get("optimum", space.origin),
-            ]
-        )
-        if d <= 50 and T["starts"] > 1:
-            starts = np.vstack([starts, space.sample(rng, 32)])
-        starts = model.standardise(starts.clip(0, 1))
-        order = np.argsort(objective(starts))[: T["starts"] if d <= 50 else 1]
-        found = [
-            descend(objective, starts[i], low, high, 20 if d <= 50 else T["itb"]) for i in order
-        ]
-        at = min(found, key=lambda pair: pair[1])[0]
-        if space.lattice.any():
-            at = model.standardise(space.snap((model.centre + at * model.unit)[None])[0])
-            at = descend(
-                objective,
-                at,
-                np.where(space.lattice, at, low),
-                np.where(space.lattice, at, high),
-                10,
-            )[0]
-        return model, objective, at
+
+def _opening(
+    history: History, attempt: Attempt, state: State, rng: np.random.Generator
+) -> Proposal | None:
+    """The start and a few steps around it. The model never waits for d + 1 runs."""
+    space, rows = history.space, attempt.rows(history)
+    if history.asked == 0:
+        return Proposal(space.origin, state)
+    lost = len(history.failed) + len(history.missed)
+    if not len(rows) and (lost or attempt.first) and not len(history.pending):
+        return Proposal(far_point(history, rng), state)
+    if len(rows) <= min(T["maxinit"], max(2, int(T["ninit"] * space.dimension) + 1)):
+        base = history.points[rows[0]] if len(rows) else state.get("base", space.origin)
+        if not len(rows) and lost:
+            return Proposal(far_point(history, rng), state)
+        return Proposal(first_step(history, base.clip(0, 1), T["first"], rng), state)
+    if (history.outcomes[rows[-20:]] == history.outcomes[rows[0]]).all() and history.losses[rows[0]] == history.losses[rows].min():
+        return Proposal(far_point(history, rng), state)  # a plateau points nowhere
+    return None
+
+
+def _should_probe(history: History, state: State) -> bool:
+    """Whether to spend a run on a replicate, to learn if the simulator is deterministic."""
+    if history.deterministic is not None or not history.inside.any():
+        return False
+    if "probed" in state:  # the last one failed, or its outputs might have agreed by chance
+        return len(history) >= state["probed"] + 6 + len(history.pending)
+    due = min(4 * (history.space.dimension + 1), 40)
+    return len(history) >= due or bool(state.get("suspects_noise"))
+
+
+def _from_model(
+    history: History, attempt: Attempt, state: State, rng: np.random.Generator
+) -> Proposal:
+    dimension = history.space.dimension
+    focus = Focus.of(history, attempt, capacity(dimension))
+    search = Search(history, focus, state, T["kp"], rng)
+    model, square = search.model, float(search.outcome @ search.outcome)
+    state = state | search.state()
+    state["suspects_noise"] = bool(not model.noisy and len(history) > dimension + 2 and model.noise > T["sus"] * square)
+    record, since = state.get("headway", (np.inf, 0))
+    if square < 0.9 * record:
+        state["headway"] = [square, len(history)]
+    elif (
+        model.noisy
+        and len(history) - since > 3 * (dimension + 1)
+        and square > 4 * model.noise
+        and history.asked % 3 == 0
+    ):
+        # Stuck well above the noise: this may be the wrong basin.
+        return Proposal(search.hopeful_point(), state)
+    # A large model is built once for several runs, which keeps the time for each one bounded.
+    count = 1 + int(len(focus.rows) ** 2 * dimension / 3e7)
+    greedy = not model.noisy and (focus.zoomed or len(focus.rows) > T["gd"] * dimension) and history.asked % 2 == 0
+    points = search.informative_points(count, greedy=greedy)
+    if not len(points):
+        return Proposal(first_step(history, search.optimum, T["first"], rng), state)
+    return Proposal(points[0], state | {"queue": points[1:]})

@@ -6,77 +6,83 @@ import numpy as np
 
 from calib.arrays import Array
 from calib.history import History
+from calib.methods.least_squares.focus import Focus
 from calib.methods.least_squares.link import Link
 from calib.methods.least_squares.tune import T
 from surrogates.gaussian_process.likelihood import Hyperprior, fit_hyperparameters
 from surrogates.gaussian_process.posterior import Posterior, independent_outputs, principal_scores
 
+_COMPONENTS = 20  # of the outputs, from which hyperparameters are learned
+
+
+def seems_noisy(history: History) -> bool:
+    """What replicates have shown. Until there are any, counts are taken for random."""
+    if history.deterministic is not None:
+        return not history.deterministic
+    outputs = history.outcomes[0] * history.scale + history.goal.offset
+    whole = abs(outputs - np.rint(outputs)) < 1e-6
+    return bool((whole & (outputs > 0.5)).sum() > 0.3 * (abs(outputs) > 1e-6).sum())
+
 
 class Model:
-    """A Gaussian process of the linked residuals at some `rows` of the history."""
+    """A Gaussian process of the linked residuals.
 
-    def __init__(
-        self,
-        history: History,
-        rows: Array,
-        centre: Array,
-        unit: Array,
-        known: dict[str, Any] | None,
-    ) -> None:
-        self.rows, self.centre, self.unit = rows, centre, unit
-        outcomes = history.outcomes[rows]
-        raw = outcomes[-1] * history.scale + history.goal.offset
-        counts = np.mean(abs(raw - np.rint(raw)) < 1e-6) > 0.4 and abs(raw).max() > 0
-        self.noisy = history.deterministic is False or (history.deterministic is None and counts)
-        self.link = (
-            Link(history, T["nshare"], T["nfloor"])
-            if self.noisy
-            else Link(history, T["share"], T["floor"])
-        )
-        inputs = self.standardise(history.points[rows])
-        linked = self.link.forward(outcomes)
-        noise = (T["ns"], 2.5) if self.noisy else (T["s"], 4.0)
-        prior = Hyperprior.of(inputs.shape[1], [noise, (T["g"], T["gsd"]), (T["g2"], T["gsd"])])
-        logs = prior.centres if known is None or known["noisy"] != self.noisy else known["logs"]
-        kernel, mixture = prior.unpack(logs)
-        fitted = outcomes
+    A run's nugget is `noise + distrust * (its loss / the worst loss)^4`, with both weights learned,
+    so runs that fit badly cannot bend the model where it matters. With a noisy simulator that loss
+    is the smoothed one, or lucky runs would be trusted most.
+
+    Attributes:
+        squares: The summed squared residual at each run, without its noise.
+        amplitude: Turns the posterior's uncertainty into a variance summed over the outputs.
+        tuning: The hyperparameters and when to learn them again, to pass to the next model.
+    """
+
+    def __init__(self, history: History, focus: Focus, tuning: dict[str, Any] | None) -> None:
+        self.frame, self.noisy = focus.frame, seems_noisy(history)
+        self.link = Link(history, T["nfloor"] if self.noisy else T["floor"])
+        inputs, outcomes = self.frame.inputs(history.points[focus.rows]), history.outcomes[focus.rows]
+        noise = (T["ns"], T["nssd"]) if self.noisy else (T["s"], 4.0)
+        prior = Hyperprior.of(inputs.shape[1], [noise, (T["ng"] if self.noisy else T["g"], T["gsd"])])
+        regime = [self.noisy, focus.zoomed]
+        if tuning is None or tuning["regime"] != regime:
+            tuning = {"regime": regime, "logs": prior.centres, "due": 0}
+        linked = smooth = self.link.forward(outcomes)
         if self.noisy:
-            plain = Posterior(kernel, inputs, linked, np.full(len(rows), mixture[0]))
-            smooth = linked - mixture[0] * plain.weights
-            fitted = self.link.inverse(smooth)
+            kernel, (noise_share, _) = prior.unpack(tuning["logs"])
+            even = Posterior(kernel, inputs, linked, np.full(len(inputs), noise_share))
+            smooth = linked - noise_share * even.weights
             if T["irls"]:
-                linked = smooth + (outcomes - fitted) / self.link.slope(fitted)
-        self.squares = (fitted**2).sum(axis=1)
-        self._measure = lambda r: ((self.link.forward(r) if T["linkloss"] else r) ** 2).sum(axis=1)
-        measure = self._measure(fitted)
-        self._low = measure.min() * T["excess"]
-        self._range = max(np.quantile(measure, T["q"]) - self._low, 1e-300)
-        self._near = inputs[self.squares.argmin()]
-        self._reach = max(((inputs - self._near) ** 2).sum(axis=1).max(), 1e-300)
-        patterns = self._patterns(inputs, fitted)
-        if known is None or known["noisy"] != self.noisy or len(history) >= known["next"]:
-            trust = 1 / (1 + T["trust"] * patterns[1])
-            scores = principal_scores(linked - linked.mean(axis=0))[:, : T["pcs"]]
-            weight = T["w"] or min(independent_outputs(scores) * T["wm"], 12)
-            logs = fit_hyperparameters(prior, inputs, scores, patterns, weight, logs, T["evals"])
-            known = {"noisy": self.noisy, "logs": logs, "next": len(history) + 0.05 * len(rows)}
-        self.known = known
-        kernel, self.mixture = prior.unpack(logs)
-        self.posterior = Posterior(kernel, inputs, linked, self.mixture @ patterns)
+                linked = self.link.unbiased(outcomes, linked, smooth)
+            outcomes = self.link.inverse(smooth)
+        self.squares = (outcomes**2).sum(axis=1)
+        self._worst = max((smooth**2).sum(axis=1).max(), 1e-300)
+        patterns = self._patterns(smooth)
+        if len(history) >= tuning["due"]:
+            tuning = tuning | _retune(prior, inputs, linked, patterns, tuning["logs"], len(history))
+        self.tuning = tuning
+        kernel, self._mixture = prior.unpack(tuning["logs"])
+        self.posterior = Posterior(kernel, inputs, linked, self._mixture @ patterns)
         self.amplitude = float(self.posterior.amplitudes.sum())
-        if self.noisy and T["smooth"] and len(rows) > 3:
-            self.posterior.smooth_components(self.mixture[0])
-
-    def standardise(self, points: Array) -> Array:
-        return (points - self.centre) / self.unit
+        self.noise = self.amplitude * self._mixture[0]  # a run's variance, summed over outputs
 
     def residuals(self, inputs: Array) -> Array:
         return self.link.inverse(self.posterior.mean(inputs))
 
     def nugget(self, inputs: Array) -> Array:
-        return self.mixture @ self._patterns(inputs, self.residuals(inputs))
+        """The nugget that runs at `inputs` are expected to get."""
+        return self._mixture @ self._patterns(self.posterior.mean(inputs))
 
-    def _patterns(self, inputs: Array, residuals: Array) -> Array:
-        misfit = np.maximum(self._measure(residuals) - self._low, 0) / self._range
-        distance = ((inputs - self._near) ** 2).sum(axis=1) / self._reach
-        return np.array([np.ones(len(inputs)), misfit ** T["pw"], distance**2])
+    def _patterns(self, linked: Array) -> Array:
+        misfit = np.minimum((linked**2).sum(axis=1) / self._worst, 1e6)
+        return np.array([np.ones(len(linked)), misfit ** T["pw"]])
+
+
+def _retune(
+    prior: Hyperprior, inputs: Array, linked: Array, patterns: Array, start: Array, runs: int
+) -> dict[str, Any]:
+    # Not whitened: the large components are the ones that the loss depends on.
+    scores = principal_scores(linked - linked.mean(axis=0))[:, :_COMPONENTS]
+    weight = min(T["wm"] * independent_outputs(scores), T["wmax"])
+    evaluations, growth = (T["evals"], 0.05) if len(inputs) <= 100 else (12, 0.12)
+    logs = fit_hyperparameters(prior, inputs, scores, patterns, weight, start, evaluations)
+    return {"logs": logs, "due": runs + growth * len(inputs)}

@@ -9,112 +9,119 @@ from scipy.linalg import lapack
 from calib.arrays import Array
 from calib.methods.feasibility import Feasibility
 from calib.methods.least_squares.model import Model
-from calib.methods.least_squares.tune import T
-from surrogates.gaussian_process.posterior import principal_scores
 
-_WALL = 400.0  # a shortfall of 0.05 costs as much as the best run's whole loss
+MANY_PARAMETERS = 50  # above this, the work of a proposal is cut where it buys little
+
+_WALL = 2500.0  # a shortfall of 0.02 costs as much as the best run's whole loss
+_STEP_SHARES = np.array([[1.0], [0.5], [0.2]])
 
 
-def solve_damped(factor: Array, damping: float, right: Array) -> Array:
-    """(F' F + damping I)^-1 right, in whichever of F's two dimensions is smaller."""
-    wide = factor.shape[0] < factor.shape[1]
-    gram = factor @ factor.T if wide else factor.T @ factor
-    damping = max(damping, 1e-13 * gram.trace(), 1e-200)
-    gram.flat[:: len(gram) + 1] += damping
-    solution = lapack.dposv(gram, factor @ right if wide else right, overwrite_a=True)[1]
-    return (right - factor.T @ solution) / damping if wide else solution
+class Curvature:
+    """Solves with F' F + damping I, in whichever of F's two dimensions is smaller."""
+
+    def __init__(self, factor: Array) -> None:
+        self.factor, self._wide = factor, factor.shape[0] < factor.shape[1]
+        self._gram = factor @ factor.T if self._wide else factor.T @ factor
+
+    def solve(self, damping: float, right: Array) -> Array:
+        damping, cholesky = self._factorise(damping)
+        if not self._wide:
+            return lapack.dpotrs(cholesky, right)[0]
+        return (right - self.factor.T @ lapack.dpotrs(cholesky, self.factor @ right)[0]) / damping
+
+    def rank(self, damping: float) -> float:
+        """How many directions curve by more than `damping`, counted softly."""
+        damping, cholesky = self._factorise(damping)
+        return float(len(cholesky) - damping * (lapack.dtrtri(cholesky)[0] ** 2).sum())
+
+    def _factorise(self, damping: float) -> tuple[float, Array]:
+        damping = max(damping, 1e-13 * self._gram.trace(), 1e-100)
+        return damping, lapack.dpotrf(self._gram + damping * np.eye(len(self._gram)))[0]
 
 
 @dataclass
 class Objective:
-    """|mean residual|^2 + caution * its variance, in the model's coordinates.
+    """|mean residual|^2 + caution * its variance, as a function of the model's inputs.
 
-    Two small terms join it: a wall around failing regions, and a pull towards the start that
-    settles ties between equal fits.
+    Two more terms join it: a wall around regions that give no usable runs, and a faint `pull`
+    towards the frame's centre, which settles ties between equal fits.
     """
 
     model: Model
     feasibility: Feasibility
     caution: float
-    start: Array
     pull: float
 
     def __call__(self, inputs: Array) -> Array:
         """The value at each row."""
         model = self.model
-        shortfall = self.feasibility.shortfall(model.centre + inputs * model.unit)
-        return (
-            (model.residuals(inputs) ** 2).sum(axis=1)
-            + self.caution * model.amplitude * model.posterior.uncertainty(inputs)
-            + self.pull * ((inputs - self.start) ** 2).sum(axis=1)
-            + self._wall * shortfall**2
-        )
+        mean, uncertainty = model.posterior.predict(inputs)
+        values = (model.link.inverse(mean) ** 2).sum(axis=1) + self.pull * (inputs**2).sum(axis=1)
+        values += self.caution * model.amplitude * uncertainty
+        if self.feasibility.active:
+            values += self._wall * self.feasibility.shortfall(model.frame.points(inputs)) ** 2
+        return values
 
     def linearise(self, at: Array) -> tuple[Array, Array]:
         """Half the gradient, and F such that F' F is about half the Hessian."""
         model, fit = self.model, self.model.posterior
         values, gradients = fit.kernel.with_gradient(at, fit.inputs)
         residuals = model.link.inverse(fit.level + values @ fit.weights)
-        slopes = model.link.slope(residuals)
-        doubt = self.caution * model.amplitude
-        along_runs = fit.weights @ (slopes * residuals)
-        along_runs -= doubt * fit.whitener.T @ (fit.whitener @ values)
-        gradient = (
-            along_runs @ gradients + doubt * fit.kernel.slopes * at + self.pull * (at - self.start)
-        )
-        factor = self.jacobian(gradients, slopes)
-        point = model.centre + at * model.unit
-        if shortfall := self.feasibility.shortfall(point[None])[0]:
-            rise = self.feasibility.shortfall_gradient(point) * model.unit
-            gradient += self._wall * shortfall * rise
+        slopes, doubt = model.link.slope(residuals), self.caution * model.amplitude
+        by_run = fit.weights @ (slopes * residuals)
+        by_run -= doubt * (fit.whitener.T @ (fit.whitener @ values))
+        gradient = by_run @ gradients + (doubt * fit.kernel.slopes + self.pull) * at
+        if len(at) <= MANY_PARAMETERS:
+            factor = (fit.weights.T @ gradients) * slopes[:, None]
+        else:
+            factor = self._run_metric @ gradients
+        if self.feasibility.active:
+            point = model.frame.points(at)
+            rise = self.feasibility.shortfall_gradient(point) * model.frame.stretch(point)
+            gradient += self._wall * self.feasibility.shortfall(point[None])[0] * rise
             factor = np.vstack([factor, np.sqrt(self._wall) * rise])
         return gradient, factor
 
-    def jacobian(self, gradients: Array, slopes: Array) -> Array:
-        weights = self.model.posterior.weights
-        if gradients.shape[1] <= 50:
-            return (weights.T @ gradients) * slopes[:, None]
-        return self._compressed.T @ gradients
-
     @cached_property
-    def _compressed(self) -> Array:
-        fit = self.model.posterior
-        best = self.model.residuals(fit.inputs[self.model.squares.argmin(), None])[0]
-        weights = fit.weights * self.model.link.slope(best)
+    def _run_metric(self) -> Array:
+        """The weights in at most n rows, with the link's slopes frozen at the best run."""
+        model, fit = self.model, self.model.posterior
+        best = model.residuals(fit.inputs[model.squares.argmin(), None])
+        weights = fit.weights * model.link.slope(best)
         if weights.shape[1] <= len(weights):
-            return weights
-        return principal_scores(weights)
+            return weights.T
+        gram = weights @ weights.T
+        return lapack.dpotrf(gram + (1e-13 * gram.trace() + 1e-100) * np.eye(len(gram)))[0]
 
     @cached_property
     def _wall(self) -> float:
-        return _WALL * max(self.model.squares.min(), 1e-3 * np.median(self.model.squares))
+        squares = self.model.squares
+        return _WALL * max(squares.min(), 1e-3 * float(np.median(squares)))
 
 
-def descend(
-    objective: Objective, at: Array, low: Array, high: Array, steps: int
-) -> tuple[Array, float]:
+def descend(objective: Objective, at: Array, low: Array, high: Array) -> tuple[Array, float]:
     """A local minimum within [low, high] from `at`, and its value."""
-    value = objective(at[None])[0]
-    damping = None
-    for _ in range(steps):
+    value = float(objective(at[None])[0])
+    damping, first_gain = objective.pull + 1e-2 * value / len(at), 0.0
+    for _ in range(20 if len(at) <= MANY_PARAMETERS else 4):
         gradient, factor = objective.linearise(at)
-        free = ~((at <= low) & (gradient > 0) | (at >= high) & (gradient < 0))
+        free = ~((at <= low) & (gradient >= 0) | (at >= high) & (gradient <= 0))
         if not gradient[free].any():
             break
-        if damping is None:
-            damping = objective.pull + 1e-2 * value / len(at)
-        for _ in range(8):
-            step = np.zeros(len(at))
-            step[free] = -solve_damped(factor[:, free], damping, gradient[free])
-            trials = np.clip(at + step * np.array([[1.0], [0.5], [0.2]]), low, high)
+        curvature, step = Curvature(factor[:, free]), np.zeros(len(at))
+        for _ in range(6):
+            step[free] = -curvature.solve(damping, gradient[free])
+            trials = np.clip(at + step * _STEP_SHARES, low, high)
             values = objective(trials)
             choice = int(values.argmin())
-            damping *= (0.25, 2, 6)[choice] if values[choice] < value else 20
             if values[choice] < value:
+                damping *= (0.25, 2, 6)[choice]
                 break
+            damping *= 30
         else:
             break
-        gain, at, value = value - values[choice], trials[choice], values[choice]
-        if gain < T.get("tol", 1e-3) * value:
+        gain, at, value = value - values[choice], trials[choice], float(values[choice])
+        first_gain = first_gain or gain
+        if gain < min(1e-3 * value, 0.1 * first_gain):
             break
     return at, value

@@ -1,0 +1,90 @@
+"""Which runs the model learns from, and where it may be believed.
+
+A noisy simulator gets one model of the whole cube from its latest runs, because choosing runs by
+their own loss would choose luck. A deterministic one can be followed far more closely: the model
+zooms in on the best runs within a trust box, and a search that has converged starts afresh.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from calib.arrays import Array
+from calib.history import History
+from calib.methods.least_squares.frame import Frame
+from calib.methods.least_squares.tune import T
+
+
+def capacity(dimension: int) -> int:
+    """The most runs in a model: enough for every slope, and a bound on the time a proposal takes."""
+    return int(np.clip(min(3 * dimension, max(600, 1.25 * dimension)), 200, 1500))
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One descent from one start. It is stored in the method's state."""
+
+    first: int = 0  # the id of its first run
+    seen: int = 0  # rows of the history that have updated the rest
+    trust: float = 1.0  # half the side of the box, in units of the best runs' spread
+    record: float = np.inf  # its loss when it last made headway
+    idle: int = 0  # runs since then
+
+    def rows(self, history: History) -> Array:
+        return np.flatnonzero(history.ids >= self.first)
+
+    def updated(self, history: History) -> Self:
+        """With the runs that have finished since it was stored."""
+        rows = self.rows(history)
+        rows = rows[history.inside[rows]]
+        old, new = history.losses[rows[rows < self.seen]], history.losses[rows[rows >= self.seen]]
+        if not history.deterministic or not len(old) or not len(new):
+            return replace(self, seen=len(history))
+        trust, kept = self.trust, _local_runs(history)
+        if len(old) > kept and new.min() < old.min():
+            trust = min(2 * trust, T["tmax"])
+        elif len(old) > kept and new.min() >= np.partition(old, kept)[kept]:
+            trust = max(trust / 2, 1e-3)
+        lowest = float(min(old.min(), new.min()))
+        # The best basin so far is worth polishing; another, only while it may still overtake.
+        headway = T["polish"] if lowest <= history.losses[history.inside].min() else T["other"]
+        if lowest < (1 - headway) * self.record:
+            return replace(self, seen=len(history), trust=trust, record=lowest, idle=0)
+        return replace(self, seen=len(history), trust=trust, idle=self.idle + len(new))
+
+    def has_converged(self, history: History) -> bool:
+        return self.idle >= T["idle"] * (history.space.dimension + 1)
+
+
+@dataclass(frozen=True)
+class Focus:
+    rows: Array
+    frame: Frame
+    low: Array  # the corners of the box to search, as inputs
+    high: Array
+    zoomed: bool = False
+
+    @classmethod
+    def of(cls, history: History, attempt: Attempt, most: int) -> Self:
+        space, rows = history.space, attempt.rows(history)
+        frame, corners = Frame.of(space), np.outer([0, 1], np.ones(space.dimension))
+        if not history.deterministic:
+            return cls(rows[-most:], frame, *frame.inputs(corners))
+        rows = rows[(history.sites[rows] == rows) | (history.sites[rows] < rows[0])]
+        rows = rows[np.lexsort([history.losses[rows], ~history.inside[rows]])]
+        kept = _local_runs(history)
+        if history.inside[rows].sum() <= kept or kept > most + 4:
+            return cls(rows[:most], frame, *frame.inputs(corners))
+        inputs = frame.inputs(history.points[rows[:kept]])
+        spread = np.sqrt(((inputs - inputs[0]) ** 2).mean(axis=0))
+        # A whole number can only move by whole steps, however close the other coordinates are.
+        floor = np.where(space.lattice, 0.3, max(1e-3 * spread.max(), 1e-11))
+        frame = frame.zoomed(inputs[0], np.maximum(spread, floor))
+        low, high = frame.inputs(corners)
+        reach = np.where(space.lattice, 6.0, attempt.trust)
+        return cls(rows[:kept], frame, np.maximum(low, -reach), np.minimum(high, reach), True)
+
+
+def _local_runs(history: History) -> int:
+    return int(T["keep"] * (history.space.dimension + 1))

@@ -1,0 +1,103 @@
+"""One look at the runs so far: the model, its optimum, and the runs worth making next."""
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from calib.arrays import Array
+from calib.history import History
+from calib.methods.base import State
+from calib.methods.feasibility import Feasibility
+from calib.methods.least_squares.acquisition import Information
+from calib.methods.least_squares.focus import Focus
+from calib.methods.least_squares.model import Model
+from calib.methods.least_squares.solver import MANY_PARAMETERS, Objective, descend
+from calib.methods.least_squares.tune import T
+from calib.methods.starting import tried
+
+
+class Search:
+    """`caution` weighs the model's variance against its mean in the search for the optimum."""
+
+    def __init__(
+        self, history: History, focus: Focus, state: State, caution: float, rng: np.random.Generator
+    ) -> None:
+        self._history, self._focus, self._rng = history, focus, rng
+        self._space, self._frame = history.space, focus.frame
+        self._many = history.space.dimension > MANY_PARAMETERS
+        self.model = Model(history, focus, state.get("tuning"))
+        self.feasibility = Feasibility(history, state.get("walls", {}))
+        size = max(history.outcomes.shape[1], history.space.dimension)
+        pull = 0.0 if focus.zoomed else T["tie"] * self.model.squares.min() / size
+        self._objective = Objective(self.model, self.feasibility, caution, pull)
+        self._at = self._minimise(state.get("optimum"))
+        self.optimum = self._points(self._at[None])[0]
+        self.outcome = self.model.residuals(self._at[None])[0]
+
+    def state(self) -> State:
+        return {"tuning": self.model.tuning, "walls": self.feasibility.state, "optimum": self.optimum}
+
+    def informative_points(self, count: int, *, greedy: bool) -> Array:
+        """Up to `count` new points near the optimum; with `greedy`, the first is right on it."""
+        rng, frame, lattice = self._rng, self._frame, self._space.lattice
+        information = Information(self._objective, self._at, frame.inputs(self._history.pending))
+        tries = 24 if self._many else T["cands"]
+        directions = information.directions(rng, tries + count - 1)
+        longest = T["nmaxstep"] if self.model.noisy else T["maxstep"]
+        sizes = longest * 10 ** (-2.5 * rng.random((tries, 1)) ** 2)
+        sizes[0] = 0
+        steps = directions[:tries] * sizes
+        steps[-tries // 8 :, lattice] *= 5  # or a parameter with few values might never move
+        points = self._points(np.clip(self._at + steps, self._focus.low, self._focus.high))
+        worth = information.gains(frame.inputs(points))
+        worth[0] = np.inf if greedy else worth[0]
+        allowed = np.flatnonzero(self._allowed(points))
+        if not len(allowed):
+            return points[:0]
+        best = allowed[worth[allowed].argmax()]
+        others = self._points(self._at + directions[tries:] * max(sizes[best, 0], 0.02))
+        return np.vstack([points[best], others[self._allowed(others)]])
+
+    def hopeful_point(self) -> Array:
+        """Where, in the whole cube, the fit might be best if the model errs in its favour."""
+        points = self._space.sample(self._rng, 200)
+        mean, uncertainty = self.model.posterior.predict(self._frame.inputs(points))
+        bound = np.linalg.norm(mean, axis=1) - 2 * np.sqrt(self.model.amplitude * uncertainty)
+        return points[np.where(self._allowed(points), bound, np.inf).argmin()]
+
+    def _allowed(self, points: Array) -> Array:
+        history = self._history
+        spent = history.pending if self.model.noisy else tried(history)
+        repeated = (cdist(points, spent[-2000:], "sqeuclidean") < 1e-25).any(axis=1) if self._may_repeat(points) else False
+        return (self.feasibility.shortfall(points) < 0.02) & ~np.asarray(repeated)
+
+    def _may_repeat(self, points: Array) -> bool:
+        return not self._many or bool(self._space.lattice.all())
+
+    def _points(self, inputs: Array) -> Array:
+        return self._space.snap(self._frame.points(inputs))
+
+    def _minimise(self, previous: Array | None) -> Array:
+        focus, objective = self._focus, self._objective
+        starts = [self.model.posterior.inputs[np.argsort(self.model.squares)[:3]]]
+        if previous is not None:
+            starts.append(self._frame.inputs(previous))
+        if not self._many and not focus.zoomed:
+            starts.append(self._frame.inputs(self._space.sample(self._rng, 32)))
+        inputs = np.clip(np.vstack(starts), focus.low, focus.high)
+        chosen = inputs[np.argsort(objective(inputs))[: 1 if self._many or focus.zoomed else T["starts"]]]
+        found = [descend(objective, start, focus.low, focus.high) for start in chosen]
+        at = min(found, key=lambda pair: pair[1])[0]
+        return self._on_lattice(at) if self._space.lattice.any() else at
+
+    def _on_lattice(self, at: Array) -> Array:
+        """Try the nearest whole values, letting the other parameters make up for the rounding."""
+        lattice, focus = self._space.lattice, self._focus
+        scatter = np.append(0, np.geomspace(0.01, 1, 31))[:, None]
+        nearby = at + lattice * scatter * self._rng.normal(size=(32, len(at)))
+        rounded = self._frame.inputs(self._points(nearby))
+        rounded = np.unique(np.where(lattice, rounded, at), axis=0)
+        found = [
+            descend(self._objective, start, *np.where(lattice, start, [focus.low, focus.high]))
+            for start in rounded[np.argsort(self._objective(rounded))[: 1 if self._many else 2]]
+        ]
+        return min(found, key=lambda pair: pair[1])[0]
