@@ -44,11 +44,11 @@ def rebuild(entries: Sequence[str], values: np.ndarray, observed: Output | None)
     """
     index = None if observed is None else observed.index
     known = {} if index is None else {label_text(label): label for label in index}
-    by_label = bool(known) and known.keys() <= set(entries)
-    if not by_label and (grid := _grid(entries)) is not None:
-        return [row[grid] for row in values]
     levels = 1 if index is None else index.nlevels
     labels = pd.Index([known.get(entry, _label(entry, levels)) for entry in entries])
+    by_label = index is not None and (len(index) != len(labels) or set(index) <= set(labels))
+    if not by_label and (grid := _grid(entries)) is not None:
+        return [row[grid] for row in values]
     return [pd.Series(row, labels) for row in values]
 
 

@@ -166,4 +166,5 @@ def _row(run: Run) -> list[Any]:
 def _run(row: Sequence[Any]) -> Run:
     values = dict(zip(_COLUMNS, row, strict=True))
     values |= {name: plain.loads(values[name]) for name in _ENCODED}
-    return Run(**values | {"condition_met": bool(values["condition_met"])})
+    values["condition_met"] = bool(values["condition_met"])
+    return Run(**values)

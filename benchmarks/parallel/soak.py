@@ -89,17 +89,20 @@ def _finished(folder: Path) -> dict[int, Any]:
 def soak(folder: Path, runs: int, kills: int) -> dict[str, int]:
     rng = random.Random(0)
     stored: dict[int, tuple[Any, int]] = {}  # each run as first seen finished, and its calls then
-    left = killed = 0
+    left = killed = in_transit = 0
     for mark in sorted(rng.sample(range(1, runs - 3 * WORKERS), kills)):
         driver = Driver(folder, runs)
+        earlier = _logged(folder, "returned")
         while len(_logged(folder, "began")) < mark and driver.process.poll() is None:
             time.sleep(0.05)
         time.sleep(rng.uniform(0, 0.3))
+        returned = _logged(folder, "returned") - earlier
         driver.process.kill()
         left += driver.left_processes()
         killed += driver.process.returncode == -signal.SIGKILL
         calls = _logged(folder, "began")
         stored = {seed: (run, calls[seed]) for seed, run in _finished(folder).items()} | stored
+        in_transit += len(returned.keys() - stored.keys())
     left += Driver(folder, runs).left_processes()
     final, calls = _finished(folder), _logged(folder, "began")
     return {
@@ -110,7 +113,7 @@ def soak(folder: Path, runs: int, kills: int) -> dict[str, int]:
         "wrong": sum(not _as_fated(run) for run in final.values()) + len(calls.keys() ^ final),
         "lost": sum(final.get(seed) != run for seed, (run, _) in stored.items()),
         "duplicated": sum(calls[seed] != count for seed, (_, count) in stored.items()),
-        "killed between return and store": sum(n - 1 for n in _logged(folder, "returned").values()),
+        "returned but not yet stored at a kill": in_transit,
         "drivers that left a process": left,
     }
 

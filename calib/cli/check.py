@@ -35,7 +35,7 @@ def _examine(plan: Plan) -> dict[str, Any]:
     with _study(plan) as study:
         trial = study.ask()  # before the earlier runs, so that it is the starting point
         add_earlier(study, plan.earlier)
-        found = {"earlier_runs": len(study.runs) - 1, "store": plan.store}
+        found: dict[str, Any] = {"earlier_runs": len(study.runs) - 1, "store": plan.store}
         found["notes"] = _store_notes(plan, study)
     finished = _try(plan, trial)
     with _study(plan.spelled_like(finished.outputs)) as study:

@@ -57,7 +57,7 @@ def compare(
                 "columns for the two with --input and --output."
             )
         train = _usable(table, x, y, runs)
-        held_out = test and _usable(_read(test, _bases(x + y)), x, y, test)
+        held_out = None if test is None else _usable(_read(test, _bases(x + y)), x, y, test)
         scores = surrogates.compare(chosen, *train, test=held_out, folds=folds)
         found = {"inputs": x, "outputs": y, "runs": len(train[0])}
         found |= {"left_out": len(table) - len(train[0]), "models": scores.to_dict("index")}

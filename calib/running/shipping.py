@@ -59,6 +59,14 @@ def _unimportable_module(simulator: Any) -> ModuleType | None:
     name = getattr(simulator, "__module__", None) or "__main__"
     if name == "__main__" or name in cloudpickle.list_registry_pickle_by_value():
         return None
-    package = name.partition(".")[0]
-    found = any(finder.find_spec(package, None) for finder in sys.meta_path)
-    return None if found else sys.modules.get(name)
+    return None if _importable(name) else sys.modules.get(name)
+
+
+def _importable(name: str) -> bool:
+    """Whether a new process would find the module. `importlib.util.find_spec` trusts this one."""
+    parent, search = name.rpartition(".")[0], None
+    if parent:
+        search = getattr(sys.modules.get(parent), "__path__", None)
+        if not search or not _importable(parent):
+            return False
+    return any(finder.find_spec(name, search) for finder in sys.meta_path)

@@ -80,6 +80,8 @@ def test_run_resumes_and_its_exports_seed_other_studies():
     scores = command("compare", "runs.csv", "--output", "In Bed", "--model", "linear")
     assert scores["inputs"] == ["a", "b"] and scores["models"]["linear"]["rmse"] < 1e-6
 
+    assert "in_bed" in Path(command("report")["file"]).read_text("utf-8")
+
     Path("tiny_model.py").write_text(MODEL.replace("* day", "* day * 1.0"))
     sys.modules.pop("tiny_model")
     assert "--same-simulator" in command("run", code=3)["error"]
@@ -171,9 +173,13 @@ def test_a_mistake_in_the_study_file_is_named_before_any_run(old, new, message):
     assert not Path("study.calib").exists()
 
 
-def test_observations_with_units_in_them_are_not_passed_over():
-    Path("ward.csv").write_text("day,in_bed,rain\n0,1,12 mm\n1,2,3 mm\n")
+def test_no_column_of_observations_is_passed_over():
     study = 'observed = "ward.csv"\n' + SIMULATOR + PARAMETERS
+    Path("study.toml").write_text(study)
+    Path("ward.csv").write_text("in_bed,date\n5,2024-01-14\n3,2024-01-13\n")
+    with opened(Path("study.toml")) as plan:
+        assert plan.study["observed"]["in_bed"]["2024-01-13"] == 3
+    Path("ward.csv").write_text("day,in_bed,rain\n0,1,12 mm\n1,2,3 mm\n")
     assert "12 mm" in command("run", study=study, code=2)["error"]
 
 

@@ -1,4 +1,5 @@
 import ctypes
+import importlib.util
 import os
 import signal
 import subprocess
@@ -183,6 +184,15 @@ def test_threads_are_limited_to_the_workers_share(monkeypatch):
     assert set(run_each(threads, [0], workers=8)[0].outputs[0]) <= {1}
     limits = run_each(threads, [0], workers=2)[0].outputs[1]
     assert (limits["OMP_NUM_THREADS"], limits["MKL_NUM_THREADS"]) == ("4", "2")
+
+
+def test_a_function_from_a_file_outside_the_path_travels(monkeypatch):
+    Path("elsewhere").mkdir()
+    Path("elsewhere/far.py").write_text("def half(x): return x / 2\nrun = lambda p: half(p['x'])")
+    spec = importlib.util.spec_from_file_location("far", "elsewhere/far.py")
+    monkeypatch.setitem(sys.modules, "far", module := importlib.util.module_from_spec(spec))
+    spec.loader.exec_module(module)
+    assert run_each(module.run, [3])[0].outputs == 1.5
 
 
 def test_outputs_that_cannot_be_pickled_still_arrive():

@@ -23,16 +23,17 @@ def observations(section: Observed) -> Any:
         return section.values
     path = _existing(section.file)
     settings = section.stated() | {"file": path.name, "format": "table", "gaps": True}
-    if not section.names:  # a column of text would be passed over, with its observations
-        options = section.stated("file", "names", "index")
-        table = read_table(path, **options)
-        index = match_columns(table, section.index) or table.columns[:1]
-        text = [name for name in table if table[name].dtype.kind == "O" and name not in index]
-        settings["numbers"] = [name for name in text if table[name].str.match(r"[<>]?\d").any()]
-    try:
-        return Output(settings, path.parent).read(path.parent)
-    except OutputError as error:
-        raise ValueError(str(error)) from None
+    table = read_table(path, **section.stated("file", "names", "index"))
+    labels = [name for name in table if table[name].dtype.kind in "OM"]
+    found = _outputs(settings, path)
+    indexed = any(isinstance(output, pd.Series) for output in found.values())
+    if not indexed and "index" not in settings and len(table) > 1:
+        # Dates or labels need not come first, and rows must not be matched by position then.
+        distinct = [name for name in labels if table[name].nunique() == len(table)]
+        found = _outputs(settings | {"index": distinct[:1]}, path) if distinct else found
+    if not section.names:
+        _refuse_passing_over(table[labels], found, path)
+    return found
 
 
 def runs(table: Table, names: Iterable[str] = ()) -> pd.DataFrame:
@@ -58,6 +59,27 @@ def respelled(named: Any, outputs: Any) -> Any:
         return named
     spelled = match_columns(named, [], optional=by_name(outputs))
     return {spelled.get(name, name): value for name, value in named.items()}
+
+
+def _outputs(settings: dict[str, Any], path: Path) -> dict[str, Any]:
+    try:
+        return Output(settings, path.parent).read(path.parent)
+    except OutputError as error:
+        raise ValueError(str(error)) from None
+
+
+def _refuse_passing_over(labels: pd.DataFrame, found: dict[str, Any], path: Path) -> None:
+    """A column of `12 mm` is text, but was hardly meant as a note."""
+    index = [
+        name for one in found.values() if isinstance(one, pd.Series) for name in one.index.names
+    ]
+    unused = labels.drop(columns=list(match_columns(labels, [], optional=index)))
+    for name, column in unused.select_dtypes(exclude=["datetime", "datetimetz"]).items():
+        for cell in column[column.astype(str).str.match(r"[<>]?\d")]:
+            raise ValueError(
+                f"In {path.name}, the column {name!r} holds {cell!r}, which is not a number. "
+                "Correct it, or list the columns to fit in names."
+            )
 
 
 def _existing(name: str) -> Path:

@@ -65,7 +65,7 @@ def opened(path: Path, **overrides: Any) -> Iterator[Plan]:
 
 def _plan(file: schema.StudyFile, store: Path) -> Plan:
     simulator = code.simulator(file.simulator, file.timeout)
-    study = {
+    study: dict[str, Any] = {
         "parameters": _parameters(file, simulator),
         "budget": file.budget,
         "method": file.method,
