@@ -1,4 +1,4 @@
-"""python -m benchmarks.tours [--only NAME ...]: about a quarter of an hour, then cached."""
+"""python -m benchmarks.tours [--only NAME ...]: about twelve minutes, then cached."""
 
 import argparse
 
@@ -24,7 +24,7 @@ def main() -> None:
     )
     only = parser.parse_args().only
     parts = [part for part in PARTS if not only or part in only or (FOLDER / part).exists()]
-    standings = {}
+    standings: dict[str, rivals.Standing] = {}
     tables = [paper.experiment(m, fresh=m in only) for m in paper.METHODS if m in parts]
     if tables:
         standings |= _report_paper(pd.concat(tables))

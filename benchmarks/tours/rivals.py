@@ -31,7 +31,8 @@ def spsa(referee: Referee, *, first_step: float, probe: float, stability: float 
     the first five pairs, a coordinate moves by `first_step`.
     """
     case = referee.case
-    rng, point, sizes = np.random.default_rng(case.seed), case.start, []
+    rng, point = np.random.default_rng(case.seed), case.start
+    sizes: list[float] = []
     for pair in count():
         shift = probe / (pair + 1) ** 0.101 * rng.choice([-1, 1], case.dimension)
         seed = int(rng.integers(2**31))
@@ -84,7 +85,8 @@ def standing(method: str, *, fresh: bool) -> Standing:
 
 def _medians(method: str, setting: str, fresh: bool) -> tuple[float, float, float]:
     run, limit = SETTINGS[method][setting]
-    early, lowest, reached = [], [], []
+    early, lowest = [], []
+    reached: list[float] = []
     for seed in SEEDS:
         # Once most seeds have missed the target, the median has too.
         decided = reached.count(np.inf) > len(SEEDS) // 2 and method != DEFAULT

@@ -150,8 +150,8 @@ def _has_start(space: Space) -> bool:
 
 def _outputs(history: History) -> Array:
     """Undo the scaling, and its rounding: a count of zero must not come back as -1e-16."""
-    outputs = np.multiply(history.outcomes, history.scale) + history.goal.offset
-    rounding = 4 * np.finfo(float).eps * (abs(outputs) + abs(history.goal.offset))
+    outputs = history.outcomes * history.scale + np.asarray(history.goal.offset)
+    rounding = 4 * np.finfo(float).eps * (abs(outputs) + np.abs(history.goal.offset))
     return np.where(abs(outputs - np.rint(outputs)) <= rounding, np.rint(outputs), outputs)
 
 

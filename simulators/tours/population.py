@@ -42,7 +42,9 @@ _POPULATION_SEED = 817
 def _profiles() -> tuple[dict[str, Array], Array]:
     """Every combination of traits that occurs, as a flag array for each trait, and its share."""
     members, shares = [], []
-    for (occupation, age), income, flags in product(_GROUPS, _INCOMES, product((False, True), repeat=4)):
+    for (occupation, age), income, flags in product(
+        _GROUPS, _INCOMES, product((False, True), repeat=4)
+    ):
         income_share, car, motorcycle = _INCOMES[income]
         chances = np.array([_FEMALE.get(occupation, 0.5), car, motorcycle, _PARENT[age]])
         share = (
