@@ -10,6 +10,7 @@ from calib.goals.observations import Observations
 from calib.history import History
 from calib.methods.base import Method, Proposal, Recommendation, State
 from calib.methods.least_squares.method import LeastSquares
+from calib.methods.starting import tried
 from calib.posterior.emulator import Emulator
 from calib.posterior.neighbourhood import MOST_SAMPLED
 from calib.posterior.placement import place
@@ -59,9 +60,8 @@ def _has_searched(history: History) -> bool:
         return False
     if not history.deterministic:
         return True
-    lowest = history.losses.min()
-    converged = history.losses[: -2 * size].min() <= lowest * (1 + 1e-4)
-    return converged and (bool(goal.noise) or (lowest > 1e-4 and _is_late(history)))
+    converged = history.losses[: -2 * size].min() <= history.losses.min() * (1 + 1e-4) + 1e-9
+    return converged and (bool(goal.noise) or _is_late(history))
 
 
 def _is_late(history: History) -> bool:
@@ -69,7 +69,7 @@ def _is_late(history: History) -> bool:
     size = history.space.dimension + 1
     if not history.deterministic:
         return history.spent >= min(20 * size, history.remaining or np.inf)
-    return history.remaining is not None and history.remaining <= min(history.spent / 3, 8 * size)
+    return history.remaining is not None and history.remaining <= min(history.spent / 4, 5 * size)
 
 
 def _review(history: History, rng: np.random.Generator) -> State:
@@ -82,6 +82,6 @@ def _review(history: History, rng: np.random.Generator) -> State:
     at_floor = floor_is_known and not emulator.unmatched.any()
     queue: Array | list[Array] = []
     if at_floor or _is_late(history):
-        queue = place(emulator, count, rng)
+        queue = place(emulator, tried(history)[-1000:], count, rng)
     every = _SEARCH_EVERY if at_floor or history.deterministic else _SEARCH_EVERY_ABOVE_FLOOR
     return {"queue": queue, "review": history.asked + count, "every": every}

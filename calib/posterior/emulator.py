@@ -113,7 +113,7 @@ class Emulator:
         return scores - np.average(scores, axis=0, weights=near.weights)
 
     def _summarise(self, deviations: Array, errors: Array | None, known: Array, own: Array) -> None:
-        whiten = Whitening(errors, self.near.weights, known, self.warping.groups)
+        whiten = Whitening(errors, self.near, known, self.warping.groups)
         self.summaries = Summaries(self.space, self.near, deviations, whiten, known, own)
 
     def _allow_for_misfit(self, deviations: Array, errors: Array | None, known: Array) -> None:

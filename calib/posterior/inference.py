@@ -31,10 +31,10 @@ class Inference:
                 "This study minimises an objective, so it has no posterior. "
                 "Calibrate to observations for one."
             )
-        if (points := len(np.unique(history.sites))) < LEAST_RUNS:
+        if (points := len(np.unique(history.sites))) < 2 or len(history) < LEAST_RUNS:
             raise ValueError(
-                f"The study has usable runs at {points} points, and a posterior needs "
-                f"{LEAST_RUNS} or more. Raise the budget."
+                f"The study has {len(history)} usable runs at {points} points, and a posterior "
+                f"needs {LEAST_RUNS} at two or more. Raise the budget."
             )
         self.history, self.seed = history, seed
         self._method, self._by_threshold = method, described.startswith("Bolfi")

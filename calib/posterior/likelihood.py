@@ -38,6 +38,11 @@ class Likelihood:
         self._known = np.einsum("cji,jk,cki->ci", self._axes, summaries.known, self._axes)
         if not mixture:  # its axes are those of all the noise together
             self._variances = np.maximum(self._variances - self._known, 1e-100)
+        # Far from all runs a Gaussian process allows any output, the observed one too. Over a
+        # large prior that would add up to draws in places where nothing suggests a fit.
+        around = linearised.sample(summaries, 100, np.random.default_rng(0))
+        usual = np.quantile(summaries.predict(around)[1], 0.9, axis=0)
+        self._most_doubt = np.maximum(4 * usual, summaries.covariance.diagonal())
 
     def __call__(self, points: Array) -> Array:
         """The logarithm at each row, up to a constant."""
@@ -45,6 +50,7 @@ class Likelihood:
         inputs = emulator.near.inputs(points)
         mean, doubt = noise.process.predict(inputs)
         doubt = np.maximum(doubt - self._counted, 0) * emulator.summaries.optimism
+        doubt = np.minimum(doubt, self._most_doubt)
         loudness = self._loudness(inputs)[:, None] if self._loudness else 1.0
         variances = loudness**2 * self._variances[:, None] + self._known[:, None]
         variances = variances + doubt @ self._axes**2

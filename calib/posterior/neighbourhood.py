@@ -22,6 +22,7 @@ class Neighbourhood:
         weights: How much each says about the noise where the posterior lies.
         count: How many runs of equal weight they are worth.
         nugget: The nugget there.
+        freedom: The share of their noise that the process does not follow.
         trust: How much each says about the mean.
     """
 
@@ -29,14 +30,18 @@ class Neighbourhood:
         self, space: Space, points: Array, excess: Array, reach: float, noisy: bool
     ) -> None:
         self._space, self._noisy, self.reach = space, noisy, reach
-        self.rows = np.flatnonzero(excess <= _FARTHEST * reach)
-        self._remoteness = excess[self.rows] / reach
-        self.weights = 1 / (1 + self._remoteness**2)
-        self.points = points[self.rows]
+        remoteness = excess / reach
+        weights = 1 / (1 + remoteness**2)
+        self.centre, self.unit = weights @ points / weights.sum(), space.spread
+        few = space.dimension <= MOST_SAMPLED
+        self.axes = self._principal_axes(points, remoteness) if few else None
+        # Beside a long ridge, runs that fit badly are close by, and only they show its slopes.
+        among = ((self.inputs(points) ** 2).mean(axis=1) < 3) & (remoteness > 1)
+        among &= remoteness < _FARTHEST * np.median(remoteness[among]) if among.any() else False
+        self.rows = np.flatnonzero((remoteness <= _FARTHEST) | among)
+        self.points, self.weights = points[self.rows], weights[self.rows]
+        self._remoteness = remoteness[self.rows].clip(max=_FARTHEST)
         self.count = float(self.weights.sum() ** 2 / (self.weights @ self.weights))
-        self.centre = self.average(self.points)
-        self.axes = self._principal_axes() if space.dimension <= MOST_SAMPLED else None
-        self.unit = space.spread
 
     def inputs(self, points: Array) -> Array:
         scores = (points - self.centre) / self.unit
@@ -63,7 +68,9 @@ class Neighbourhood:
         inputs, dimension = self.inputs(self.points), self._space.dimension
         nuggets = [(-3.0, 3.0) if self._noisy else (-10.0, 4.0), (-7.0, 3.0), (-7.0, 3.0)]
         prior = Hyperprior.of(dimension, nuggets)
-        patterns = self._remoteness ** np.arange(3)[:, None]
+        # Exact outputs are their own remoteness, and a nugget that followed it would explain them.
+        away = self._remoteness if self._noisy else (inputs**2).mean(axis=1)
+        patterns = away ** np.arange(3)[:, None]
         most = max(_MOST_TUNED, min(2 * dimension, 400))
         tuned = np.random.default_rng(0).permutation(len(inputs))[:most]
         weight = min(scores.shape[1], 6)
@@ -73,13 +80,16 @@ class Neighbourhood:
         kernel, mixture = prior.unpack(logs)
         mixture[0] += 1e-9
         self.basis = Basis(kernel, inputs, mixture @ patterns)
-        usual = self._remoteness if self._noisy else np.full(len(inputs), dimension / self.reach)
-        self.nugget = float(mixture @ np.median(usual.clip(max=1)) ** np.arange(3))
+        usual = np.quantile(away, 0.5, weights=self.weights, method="inverted_cdf")
+        self.nugget = float(mixture @ min(usual, 1) ** np.arange(3))
+        self.freedom = float(self.average(self.basis.nugget * self.basis.precision.diagonal()))
         self.trust = np.minimum(self.nugget / self.basis.nugget, 1)
 
-    def _principal_axes(self) -> Array:
-        offsets = (self.points - self.centre) / self._space.spread
+    def _principal_axes(self, points: Array, remoteness: Array) -> Array:
+        offsets = (points - self.centre) / self.unit
         # A search that has converged leaves a heap of runs at one point, which shows no shape.
-        weights = np.sqrt(self.weights) * (self._noisy | (self._remoteness > 1e-3)) + 1e-9
+        weights = (self._noisy | (remoteness > 1e-3)) / (1 + remoteness**1.5) + 1e-30
         variances, axes = eigh((offsets.T * weights) @ offsets / weights.sum())
-        return axes / np.sqrt(np.maximum(variances, 1e-4 * variances[-1]) + 1e-16)
+        # Only half way to round: a thin cloud of runs does not make the outputs rough across it.
+        variances = np.maximum(variances, 1e-3 * variances[-1]) + 1e-16
+        return axes / (variances * variances[-1]) ** 0.25

@@ -1,44 +1,67 @@
 """Where further runs would serve the posterior."""
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from calib.arrays import Array
 from calib.posterior.emulator import Emulator
 from calib.posterior.likelihood import hints
-from calib.posterior.sampling import Population
+from calib.posterior.sampling import LogLikelihood, Population
 
-# Shares of the runs, each with a further factor on the temperature. The first look for other
-# modes, and the second for the way there.
-_LAYERS = ((0.07, np.inf), (0.1, 8.0), (0.83, 1.0))
+_UNEXPLORED = 0.06  # shares of a batch
+_DOUBTFUL = 0.1
 
 
-def place(emulator: Emulator, count: int, rng: np.random.Generator) -> Array:
-    """Draws from flattened posteriors, in random order."""
-    counts = rng.multinomial(count, [share for share, _ in _LAYERS])
+def place(emulator: Emulator, tried: Array, count: int, rng: np.random.Generator) -> Array:
+    """Draws from a flattened posterior, and a few runs that look for other modes."""
+    summaries, temperature = emulator.summaries, emulator.temperature
+
+    def flattened(points: Array) -> Array:
+        return -summaries.expected_chi_square(points) / (2 * temperature)
+
+    def doubtful(points: Array) -> Array:
+        """High where the surrogate knows too little to rule a fit out."""
+        mean, doubt = summaries.predict(points)
+        noise = summaries.covariance.diagonal()
+        return np.log((doubt / noise).sum(axis=1) + 1e-9).clip(max=3) - 0.5 * (
+            mean**2 / (temperature * noise + doubt)
+        ).sum(axis=1)
+
     clouds = hints(emulator, rng)
-    layers = [
-        _draw(emulator, factor * emulator.temperature, wanted, clouds, rng)
-        for wanted, (_, factor) in zip(counts, _LAYERS, strict=True)
-        if wanted
+    far, unsure = (int(np.ceil(share * count)) for share in (_UNEXPLORED, _DOUBTFUL))
+    batch = [
+        _spread_out(_draw(emulator, lambda points: 0 * points[:, 0], 0, [], rng), tried, far),
+        _spread_out(_draw(emulator, doubtful, 0, clouds, rng)[: 4 * unsure], tried, unsure),
+        _draw(emulator, flattened, count, clouds, rng)[: max(count - far - unsure, 0)],
     ]
-    return rng.permutation(np.vstack(layers))
+    return rng.permutation(np.vstack(batch))
 
 
 def _draw(
     emulator: Emulator,
-    temperature: float,
+    log_likelihood: LogLikelihood,
     count: int,
     clouds: list[Array],
     rng: np.random.Generator,
 ) -> Array:
-    """The surrogate's error is left out: flattened, its heavy tails would take every run."""
-
-    def log_likelihood(points: Array) -> Array:
-        misfit = emulator.summaries.expected_chi_square(points)
-        return emulator.log_chance(points) - misfit / (2 * temperature)
-
+    """Distinct draws in random order, which avoid the places where runs fail or die out."""
     space = emulator.space
     size = max(200, 3 * count, 20 * space.dimension)
-    clouds = clouds if np.isfinite(temperature) else []
-    points = np.unique(Population(space, log_likelihood, size, rng, clouds).points, axis=0)
-    return space.snap(rng.permutation(points)[:count])
+    population = Population(
+        space,
+        lambda points: log_likelihood(points) + emulator.log_chance(points),
+        size,
+        rng,
+        clouds,
+    )
+    return space.snap(rng.permutation(np.unique(population.points, axis=0)))
+
+
+def _spread_out(candidates: Array, tried: Array, count: int) -> Array:
+    """Each is the furthest from the runs so far and from those chosen before it."""
+    candidates = candidates[: 10 * count]
+    gaps, chosen = cdist(candidates, tried).min(axis=1), []
+    for _ in range(count):
+        chosen.append(candidates[gaps.argmax()])
+        gaps = np.minimum(gaps, np.linalg.norm(candidates - chosen[-1], axis=1))
+    return np.array(chosen)

@@ -2,10 +2,13 @@
 
 import numpy as np
 from scipy.linalg import eigh
+from scipy.ndimage import uniform_filter1d
 
 from calib.arrays import Array
 from calib.posterior.groups import Groups
+from calib.posterior.neighbourhood import Neighbourhood
 
+_WINDOWS = 1, 5, 21
 _SHRINKAGES = np.array([0, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99, 0.998])
 
 
@@ -22,17 +25,23 @@ class Whitening:
         optimism: (n,) how much larger each whitened error would be had it been held out.
     """
 
-    def __init__(self, errors: Array | None, weights: Array, known: Array, groups: Groups) -> None:
-        self.groups = groups
+    def __init__(
+        self, errors: Array | None, near: Neighbourhood, known: Array, groups: Groups
+    ) -> None:
+        self.groups, weights = groups, near.weights
         self.optimism = np.ones(len(weights))
         self._serial = np.zeros(len(known) - 1)
         self._axes, self._stretches, self._rest = np.zeros((0, len(known))), np.zeros(0), 1.0
-        shares = weights / weights.sum()
-        self.spread = np.sqrt(known if errors is None else known + shares @ errors**2)
+        self.spread = np.sqrt(known)
         if errors is not None:
-            serial = groups.lagged(errors / self.spread, weights).clip(-0.95, 0.95)
+            shares = weights / weights.sum()
+            variances = known + shares @ errors**2
+            serial = groups.lagged(errors / np.sqrt(variances), weights).clip(-0.95, 0.95)
+            variances, overfit = _smoothed(variances, serial, shares @ shares, groups)
+            self.spread = np.sqrt(np.maximum(variances, known))
             self._serial = (groups.spread(serial) * groups.follows)[1:]
-            self._learn_shared(self.serially(errors), shares)
+            self._learn_shared(self.serially(errors), shares, near.freedom)
+            self.optimism *= np.sqrt(1 + overfit)
 
     def __call__(self, rows: Array) -> Array:
         return self._unshare(self.serially(rows))
@@ -56,7 +65,7 @@ class Whitening:
             return rows
         return rows * self._rest + (rows @ self._axes.T * self._stretches) @ self._axes
 
-    def _learn_shared(self, errors: Array, shares: Array) -> None:
+    def _learn_shared(self, errors: Array, shares: Array, freedom: float) -> None:
         size = errors.shape[1]
         variances, axes = principal_axes(errors * np.sqrt(shares)[:, None], len(errors))
         squares = (errors @ axes.T) ** 2
@@ -66,8 +75,9 @@ class Whitening:
             rest = 1 - shrinkage * (1 - known)
             totals = rest + shrinkage * variances
             distances = squares @ (1 / totals)
-            # Sherman-Morrison takes each run out of the covariance.
-            optimism = 1 / np.maximum(1 - shrinkage * shares * distances, 1e-6)
+            # Sherman-Morrison takes each run out of the covariance. Fitting the mean has tied the
+            # errors together, so that each counts for more.
+            optimism = 1 / np.maximum(1 - shrinkage * shares * distances / freedom, 1e-6)
             spare = size - len(totals)
             cost = shares @ (distances * optimism - np.log(optimism))
             cost += (np.log(totals) + known / totals).sum() + spare * (np.log(rest) + known / rest)
@@ -75,6 +85,28 @@ class Whitening:
                 best, self.optimism, self._rest = cost, optimism, rest**-0.5
                 self._axes = axes if shrinkage else axes[:0]
                 self._stretches = totals**-0.5 - self._rest
+
+
+def _smoothed(variances: Array, serial: Array, share: float, groups: Groups) -> tuple[Array, float]:
+    """Variances averaged along each output over the window that Akaike's criterion prefers.
+
+    Also by how much new errors will exceed them, given that each run is a `share` of the sample.
+    """
+    parts, overfits = [], []
+    for part, rho in zip(np.split(variances, groups.starts[1:]), serial, strict=True):
+        options = []
+        for window in [w for w in _WINDOWS if w < len(part)] + [len(part)]:
+            whole = window == len(part)
+            logs = np.log(part)
+            smooth = np.exp(logs.mean() + 0 * logs if whole else uniform_filter1d(logs, window))
+            smooth *= np.mean(part / smooth)
+            overfit = 2 * share * min((1 + rho**2) / (1 - rho**2) / window, 1)
+            # Under autoregression, a ragged spread costs that many times more.
+            options.append((np.log(smooth).mean() + overfit / (1 - rho**2), overfit, smooth))
+        _, overfit, smooth = min(options, key=lambda option: option[0])
+        parts.append(smooth)
+        overfits.append(overfit)
+    return np.concatenate(parts), float(np.average(overfits, weights=groups.sizes))
 
 
 def principal_axes(rows: Array, most: int) -> tuple[Array, Array]:
