@@ -57,7 +57,7 @@ def make_plan(history: History, advice: Recommendation, params: Params) -> Plan:
 
 
 def decide(history: History, runs: list[Run], advice: Recommendation, plan: Plan | None) -> Verdict:
-    """What is best, given the method's present advice and the confirmation, if that has been run."""
+    """What is best, given the method's present advice and the confirmation, once that is run."""
     space = history.space
     if plan is None:
         point = space.snap(advice.point[None])[0]

@@ -39,14 +39,14 @@ class Allocation(Parameter, kind="allocation"):
         if self.room.sum() < self.steps:
             raise ValueError(
                 f"The caps hold {int(self.room.sum()) * self.step:,} in steps of {self.step:,}, "
-                f"less than the total of {self.total:,}. Lower the total or the step, or raise a cap."
+                f"less than the total of {self.total:,}. Lower it or the step, or raise a cap."
             )
 
     def __repr__(self) -> str:
         return f"Allocation(total={self.total}, caps={self.describe()['caps']}, step={self.step})"
 
     def pro_rata(self) -> Any:
-        """The allocation in proportion to the caps: the usual baseline, and where searches start."""
+        """The total in proportion to the caps: the usual baseline, and where searches start."""
         return self.decode(self.origin())
 
     def origin(self) -> Array:

@@ -1,7 +1,7 @@
 """The default method for minimising.
 
 The state holds what the `model` and the `walls` have learned, the surrogate's `optimum`, and the
-`blocks`: the seeds in use, each with its number, its count of runs and its latest point.
+open `blocks` of runs that share a seed, each with the `ids` of its runs and its latest `point`.
 """
 
 from typing import Any
@@ -13,14 +13,18 @@ from calib.goals.goal import Goal
 from calib.goals.objective import Objective
 from calib.history import History
 from calib.methods.base import Method, Proposal, Recommendation, State
-from calib.methods.bayesian.model import Model, T
+from calib.methods.bayesian.model import Model
 from calib.methods.bayesian.search import Search
 from calib.methods.feasibility import Feasibility
 from calib.methods.starting import far_point, first_step, tried
 from calib.methods.visits import among, without_extremes
 from calib.space.space import Space
 
+_BLOCK = 6  # longer blocks waste fewer runs on each seed's level, shorter ones see more seeds
+_MOST_FIRST_RUNS = 12
 _FEW_COORDINATES = 20  # beyond these, draws from the whole box say little about the start
+
+Block = dict[str, Any]
 
 
 class Bayesian(Method):
@@ -36,59 +40,55 @@ class Bayesian(Method):
 
     def propose(self, history: History, state: State, rng: np.random.Generator) -> Proposal | None:
         starting = _is_starting(history)
-        block, others = _next_block(history, state.get("blocks", []), starting)
+        ids, others = _next_block(history, state.get("blocks", []), starting)
+        point: Array | None
         if starting:
             point = _first_point(history, rng)
         elif history.deterministic is None and not state.get("probed"):
-            point, state = history.points[history.best_row()], state | {"probed": True}
-            block = _new_block(history)  # only another seed can show whether there is noise
+            # Only the same point under another seed can show whether there is noise.
+            point, ids, state = history.points[history.best_row()], [], state | {"probed": True}
+        elif np.ptp(history.losses) == 0:
+            point = far_point(history, rng)
         else:
-            chosen, state = self._learned_point(history, state, block, rng)
-            if chosen is None:
-                return None
-            point = chosen
-        point = history.space.snap(point[None])[0]
-        block |= {"ids": [*block["ids"], history.asked], "point": point}
+            point, state = _learned_point(history, state, ids, rng)
+        if point is None:
+            return None
+        block = {"ids": [*ids, history.asked], "point": history.space.snap(point[None])[0]}
         replicate = None if history.deterministic else block["ids"][0]
         return Proposal(point, state | {"blocks": [*others, block]}, replicate)
 
     def recommend(self, history: History, state: State, rng: np.random.Generator) -> Recommendation:
+        if len(history) < 3 or np.ptp(history.losses) == 0:
+            return super().recommend(history, state, rng)
         rows, history = without_extremes(history)
         model, _, best, _ = _solve(history, state, rng)
-        means, scales = model.mean_and_scale(history.points)
-        row = int(np.lexsort((means, ~history.inside))[0])
+        row = int(np.lexsort((model.mean(history.points), ~history.inside))[0])
         if history.inside[row] and (len(history.failed) or _is_starting(history)):
             best = history.points[row]  # the surrogate's own optimum is too much of a guess
-        doubts = model.doubts(history.pending[:0], None)
-        doubt = np.sqrt(
-            doubts.fit.uncertainty(doubts.pad(history.points[[row]]))[0] + doubts.nugget
-        )
-        return Recommendation(
-            best,
-            model.objective(model.mean(best[None])[0]),
-            int(rows[row]),
-            # The fallback's seeds are not the confirmation's, so it is given their doubt.
-            model.objective(means[row] + 2 * doubt * scales[row]),
-        )
+        # Confirmation has other seeds than the fallback had, so it gets the benefit of the doubt.
+        bar = model.objective(history.points[row], caution=2)
+        return Recommendation(best, model.objective(best), int(rows[row]), bar)
 
-    def _learned_point(
-        self, history: History, state: State, block: dict[str, Any], rng: np.random.Generator
-    ) -> tuple[Array | None, State]:
-        known = tried(history)
-        _, usable = without_extremes(history)
-        model, search, best, state = _solve(usable, state, rng)
-        seeds = usable.seeds[np.isin(usable.ids, block["ids"])]
-        doubts = model.doubts(history.pending, int(seeds[0]) if len(seeds) else None)
-        points = search.lessons(best, doubts)
-        # A block opens at the optimum, which its other runs are then compared with.
-        if (T["exploit"] and not block["ids"]) or history.remaining == 1:
-            points = np.vstack([best, points])
-        spent = np.vstack([history.pending, history.points[np.isin(history.ids, block["ids"])]])
-        points = np.vstack([points, history.space.sample(rng, 256)])
-        new = ~among(points, known if history.deterministic else spent)
-        if history.deterministic and not new.any() and not len(history.pending):
-            return None, state  # every point of a small lattice has been run
-        return points[new.argmax()], state
+
+def _learned_point(
+    history: History, state: State, block: list[int], rng: np.random.Generator
+) -> tuple[Array | None, State]:
+    """The most instructive point to run, or None once all of a small lattice are known."""
+    _, usable = without_extremes(history)
+    model, search, best, state = _solve(usable, state, rng)
+    in_block = np.isin(history.ids, block)
+    seed = history.seeds[in_block][0] if in_block.any() else np.nan
+    points = search.lessons(best, model.doubts(history.pending, seed))
+    # Without noise, or beside failures, only a point that was run can be trusted in the end.
+    cautious = history.deterministic is not False or len(usable.failed)
+    if history.remaining == 1 or (cautious and len(block) % 3 == 0):
+        points = np.vstack([best, points])
+    points = np.vstack([points, history.space.sample(rng, 256)])
+    if history.deterministic:
+        new = ~among(points, tried(history))
+        return (points[new.argmax()] if new.any() or len(history.pending) else None), state
+    new = ~among(points, np.vstack([history.pending, history.points[in_block], usable.failed]))
+    return points[new.argmax()], state
 
 
 def _solve(
@@ -99,46 +99,36 @@ def _solve(
     walls = Feasibility(history, state.get("walls", {}))
     search = Search(history, model, walls, rng)
     best = search.lowest(focus)
-    return (
-        model,
-        search,
-        best,
-        state | {"model": model.known, "walls": walls.state, "optimum": best},
-    )
+    learned = {"model": model.learned, "walls": walls.state, "optimum": best}
+    return model, search, best, state | learned
 
 
 def _is_starting(history: History) -> bool:
-    """Whether runs are too few, or too alike, to fit a model to."""
-    wanted = min(max(history.space.dimension + T["n0"], 5), 12)
+    """Whether runs are too few to fit a model to."""
+    wanted = min(max(history.space.dimension + 1, 5), _MOST_FIRST_RUNS)
     if history.remaining is not None:
-        wanted = min(wanted, max((history.asked + history.remaining) // 2, 3))
-    few = len(history) < 3 or len(history) + len(history.pending) < wanted
-    return few or (np.ptp(history.losses) == 0 and history.asked != wanted)
+        wanted = min(wanted, (history.asked + history.remaining) // 2)
+    return len(history) < 3 or len(history) + len(history.pending) < wanted
 
 
 def _first_point(history: History, rng: np.random.Generator) -> Array:
     space = history.space
     if not history.asked:
         return space.origin
-    if (
-        space.dimension > _FEW_COORDINATES
-        and len(history)
-        and np.ptp(history.losses[:12]) + (len(history) < 3)
-    ):
+    if space.dimension > _FEW_COORDINATES and len(history) >= len(history.failed):
         return first_step(history, space.origin, 0.5, rng)
     return far_point(history, rng)
 
 
-def _new_block(history: History) -> dict[str, Any]:
-    return {"ids": []}
-
-
 def _next_block(
-    history: History, blocks: list[dict[str, Any]], starting: bool
-) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-    """The block for the next run, and the other open ones. Runs made at once never share one."""
-    size = 12 if starting else T["block"]
+    history: History, blocks: list[Block], starting: bool
+) -> tuple[list[int], list[Block]]:
+    """The runs that the next shares its seed with, and the other open blocks.
+
+    Runs made at once have different seeds, so each worker fills a block of its own.
+    """
+    size = _MOST_FIRST_RUNS if starting else _BLOCK
     unfilled = [block for block in blocks if len(block["ids"]) < size]
     idle = (block for block in unfilled if not among(block["point"][None], history.pending)[0])
-    chosen = next(idle, None) or _new_block(history)
-    return chosen, [block for block in unfilled if block is not chosen]
+    chosen = next(idle, {"ids": []})
+    return chosen["ids"], [block for block in unfilled if block is not chosen]

@@ -2,10 +2,12 @@
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.special import exprel
 
 from calib.arrays import Array
 from calib.history import History
-from calib.methods.bayesian.model import Doubts, Model, T
+from calib.methods.bayesian.doubts import Doubts
+from calib.methods.bayesian.model import Model
 from calib.methods.feasibility import Feasibility
 from calib.methods.hsaga.evolution import Settings, evolve
 from calib.space.allocation import Allocation
@@ -31,7 +33,7 @@ class Search:
         )
         points = points[np.argsort(self._cost(points), kind="stable")]
         if space.allocations:
-            points = evolve(self._cost, space, points, _HSAGA, self._rng)
+            points = evolve(self._cost, space, points, _HSAGA, self._rng).candidates
         best = self._descend(points[0])
         for largest in (0.5, 0.2, 0.1, 0.03):
             points = np.vstack([best, neighbours(space, best[None], 48, largest, self._rng)])
@@ -57,21 +59,18 @@ class Search:
         runs = np.vstack([rivals, wide, best])
         gaps = self._gaps(rivals, best)[:, None]
         gains = expected_improvement(gaps, doubts.revealed(rivals, best, runs), 0)
-        return runs[np.argsort(-getattr(gains, T["agg"])(axis=0), kind="stable")]
+        return runs[np.argsort(-gains.mean(axis=0), kind="stable")]
 
     def _rivals(self, points: Array, best: Array, doubts: Doubts) -> Array:
         spread = doubts.of_differences(points, best)
         promise = expected_improvement(self._gaps(points, best), spread, 0)
-        return points[np.argsort(-promise, kind="stable")[: T["alts"]]]
+        return points[np.argsort(-promise, kind="stable")[:_RIVALS]]
 
     def _gaps(self, points: Array, best: Array) -> Array:
         """How far each mean is above the best's, on the scale of the covariances."""
         means, scales = self._model.mean_and_scale(np.vstack([best, points]))
-        ratios = np.log(scales[1:] / scales[0])
         # Dividing by the logarithmic mean of the two scales undoes the link.
-        between = scales[0] * np.where(
-            abs(ratios) > 1e-9, np.expm1(ratios) / np.where(ratios, ratios, 1), 1
-        )
+        between = scales[0] * exprel(np.log(scales[1:] / scales[0]))
         return abs(means[1:] - means[0]) / between
 
     def _allowed(self, points: Array, best: Array) -> Array:
@@ -98,7 +97,7 @@ class Search:
 def neighbours(
     space: Space, centres: Array, count: int, largest: float, rng: np.random.Generator
 ) -> Array:
-    """Points near the centres, by steps of all sizes up to `largest`, in few or many coordinates."""
+    """Points near the centres, by steps of any size up to `largest` in few or many coordinates."""
     start = centres[np.arange(count) % len(centres)]
     sizes = largest * 100.0 ** -(rng.random((count, 1)) ** 1.5)
     draws = rng.random(start.shape)

@@ -42,6 +42,11 @@ class Evolution:
     def temperature(self) -> float:
         return _COOLING**self.generation
 
+    @property
+    def candidates(self) -> Array:
+        """The population, best first once it has been measured."""
+        return self.batch if self.population is None else self.population
+
     def is_over(self, settings: Settings) -> bool:
         return self.generation >= settings.generations or self.unchanged >= settings.patience
 
@@ -97,10 +102,10 @@ def evolve(
     known: Array,
     settings: Settings,
     rng: np.random.Generator,
-) -> Array:
-    """The last population, best first, of a whole search on a cheap `loss` of many points."""
+) -> Evolution:
+    """The end of a whole search on a cheap `loss` of many points."""
     evolution = Evolution(first_batch(space, known, settings.population, rng))
     breeder = Breeder(space, rng)
-    while evolution.population is None or not evolution.is_over(settings):
+    while not evolution.is_over(settings):
         evolution = evolution.advance(loss(evolution.batch), breeder)
-    return evolution.population
+    return evolution

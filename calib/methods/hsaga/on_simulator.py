@@ -62,8 +62,7 @@ class OnSimulator(Method):
         self, state: State, evolution: Evolution, history: History, breeder: Breeder
     ) -> State:
         """Workers that would wait for the end of a batch try a neighbour of the best point."""
-        best = (evolution.batch if evolution.population is None else evolution.population)[:1]
-        spares = breeder.perturbed(best.repeat(10, axis=0), evolution.temperature)
+        spares = breeder.perturbed(evolution.candidates[[0] * 10], evolution.temperature)
         spare = spares[np.argmin(among(spares, tried(history)))]
         return state | {
             "points": np.vstack([state["points"], spare]),

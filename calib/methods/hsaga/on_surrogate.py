@@ -80,7 +80,7 @@ class OnSurrogate(Method):
             return np.where(walls.shortfall(points) > 0, np.inf, predict(points))
 
         best_runs = usable.points[np.lexsort((usable.losses, ~usable.inside))]
-        ends = evolve(loss, space, best_runs, self.settings, rng)
+        ends = evolve(loss, space, best_runs, self.settings, rng).candidates
         # A converged population is one point in all but name, which would teach the refit little.
         size = max(self.settings.population, len(history) // 5)
         centres = space.snap(np.resize([ends[0], best_runs[0]], (4 * size, space.dimension)))

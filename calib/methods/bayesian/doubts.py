@@ -1,0 +1,39 @@
+"""What the surrogate does not know yet, and how much of that a run would reveal."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from calib.arrays import Array
+from surrogates.gaussian_process.posterior import Posterior
+
+
+@dataclass(frozen=True)
+class Doubts:
+    """Standard deviations, in units of the process's amplitude."""
+
+    fit: Posterior
+    inputs: Callable[..., Array]  # of points, and optionally of a seed
+    seed: float  # of the next run
+    nugget: float
+
+    def of_differences(self, points: Array, base: Array) -> Array:
+        """That of each point's mean less the mean at `base`."""
+        inputs = self.inputs(np.vstack([base, points]))
+        variances = self.fit.uncertainty(inputs)
+        shared = self._covariance(inputs[:1], inputs[1:])[0]
+        return np.sqrt(np.maximum(variances[0] + variances[1:] - 2 * shared, 0))
+
+    def revealed(self, points: Array, base: Array, runs: Array) -> Array:
+        """(points, runs): that of the change which each run would make to those differences."""
+        inputs = self.inputs(runs, self.seed)
+        covariances = self._covariance(self.inputs(np.vstack([base, points])), inputs)
+        rounding = 1e-11 * self.fit.covariance.diagonal().max()
+        variances = self.fit.uncertainty(inputs) + self.nugget + rounding
+        return abs(covariances[1:] - covariances[0]) / np.sqrt(variances)
+
+    def _covariance(self, left: Array, right: Array) -> Array:
+        kernel, whitener, inputs = self.fit.kernel, self.fit.whitener, self.fit.inputs
+        known = (whitener @ kernel(inputs, left)).T @ whitener @ kernel(inputs, right)
+        return kernel(left, right) - known
