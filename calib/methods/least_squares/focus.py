@@ -66,24 +66,32 @@ class Focus:
     zoomed: bool = False
 
     @classmethod
+    def whole(cls, history: History, most: int, rows: Array | None = None) -> Self:
+        """The whole cube, from `rows`: at most the latest, or without noise the best."""
+        rows = np.arange(len(history)) if rows is None else rows
+        if history.deterministic:
+            rows = rows[(history.sites[rows] == rows) | (history.sites[rows] < rows[0])]
+            rows = rows[np.lexsort([-history.losses[rows], history.inside[rows]])]
+        frame, corners = Frame.of(history.space), np.outer([0, 1], np.ones(history.space.dimension))
+        return cls(rows[-most:], frame, *frame.inputs(corners))
+
+    @classmethod
     def of(cls, history: History, attempt: Attempt, most: int) -> Self:
-        space, rows = history.space, attempt.rows(history)
-        frame, corners = Frame.of(space), np.outer([0, 1], np.ones(space.dimension))
-        if not history.deterministic:
-            return cls(rows[-most:], frame, *frame.inputs(corners))
-        rows = rows[(history.sites[rows] == rows) | (history.sites[rows] < rows[0])]
-        rows = rows[np.lexsort([history.losses[rows], ~history.inside[rows]])]
-        kept = _local_runs(history)
-        if history.inside[rows].sum() <= kept or kept > most + 4:
-            return cls(rows[:most], frame, *frame.inputs(corners))
-        inputs = frame.inputs(history.points[rows[:kept]])
-        spread = np.sqrt(((inputs - inputs[0]) ** 2).mean(axis=0))
+        """Zoomed in on the attempt's best runs once there are enough, and otherwise whole."""
+        kept, lattice = _local_runs(history), history.space.lattice
+        whole = cls.whole(history, most, attempt.rows(history))
+        if not history.deterministic or history.inside[whole.rows].sum() <= kept:
+            return whole
+        rows = whole.rows[-kept:]
+        inputs = whole.frame.inputs(history.points[rows])
+        best = inputs[-1]
+        spread = np.sqrt(((inputs - best) ** 2).mean(axis=0))
         # A whole number can only move by whole steps, however close the other coordinates are.
-        floor = np.where(space.lattice, 0.3, max(1e-3 * spread.max(), 1e-11))
-        frame = frame.zoomed(inputs[0], np.maximum(spread, floor))
-        low, high = frame.inputs(corners)
-        reach = np.where(space.lattice, 6.0, attempt.trust)
-        return cls(rows[:kept], frame, np.maximum(low, -reach), np.minimum(high, reach), True)
+        unit = np.maximum(spread, np.where(lattice, 0.3, max(1e-3 * spread.max(), 1e-11)))
+        reach = np.where(lattice, 6.0, attempt.trust)
+        low = np.maximum((whole.low - best) / unit, -reach)
+        high = np.minimum((whole.high - best) / unit, reach)
+        return cls(rows, whole.frame.zoomed(best, unit), low, high, zoomed=True)
 
 
 def _local_runs(history: History) -> int:
