@@ -124,7 +124,8 @@ def _usable(table: pd.DataFrame, x: list[str], y: list[str], path: Path) -> tupl
 
 def _text(found: dict[str, Any], scores: pd.DataFrame) -> str:
     left_out = f" ({found['left_out']} incomplete ones left out)" if found["left_out"] else ""
-    table = scores[_SHOWN].rename_axis(None).to_string(float_format="{:.3g}".format, na_rep="-")
+    shown = scores[_SHOWN].rename_axis(None).rename(columns={"max_abs_error": "max_error_%"})
+    table = shown.to_string(float_format="{:.3g}".format, na_rep="-")
     lines = [
         f"Predicting {listing(found['outputs'])} from {listing(found['inputs'])}",
         f"{found['runs']} runs{left_out}\n\n{table}",
