@@ -20,3 +20,7 @@ from .goals.noise import Normal as Normal
 from .goals.noise import Poisson as Poisson
 from .minimizing import minimize as minimize
 from .space.allocation import Allocation as Allocation
+from .allocations.response import dose_response as dose_response
+from .allocations.response import plot_dose_response as plot_dose_response
+from .allocations.shades import allocation_shades as allocation_shades
+from .allocations.shades import plot_allocations as plot_allocations

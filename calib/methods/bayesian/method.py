@@ -7,6 +7,7 @@ open `blocks` of runs that share a seed, each with the `ids` of its runs and its
 from typing import Any
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from calib.arrays import Array
 from calib.goals.goal import Goal
@@ -22,6 +23,7 @@ from calib.space.space import Space
 
 _BLOCK = 6  # longer blocks waste fewer runs on each seed's level, shorter ones see more seeds
 _MOST_FIRST_RUNS = 12
+_MARGIN = 1.5
 _FEW_COORDINATES = 20  # beyond these, draws from the whole box say little about the start
 
 Block = dict[str, Any]
@@ -84,11 +86,21 @@ def _learned_point(
     if history.remaining == 1 or (cautious and len(block) % 3 == 0):
         points = np.vstack([best, points])
     points = np.vstack([points, history.space.sample(rng, 256)])
+    points = points[np.argsort(_near_failure(points, usable), kind="stable")]
     if history.deterministic:
         new = ~among(points, tried(history))
         return (points[new.argmax()] if new.any() or len(history.pending) else None), state
     new = ~among(points, np.vstack([history.pending, history.points[in_block], usable.failed]))
     return points[new.argmax()], state
+
+
+def _near_failure(points: Array, history: History) -> Array:
+    """The walls put a boundary midway, where half the runs would be lost. This keeps back."""
+    failed, usable = (
+        cdist(points, runs[-1000:]).min(axis=1, initial=np.inf)
+        for runs in (history.failed, history.points)
+    )
+    return failed < _MARGIN * usable
 
 
 def _solve(
@@ -129,6 +141,14 @@ def _next_block(
     """
     size = _MOST_FIRST_RUNS if starting else _BLOCK
     unfilled = [block for block in blocks if len(block["ids"]) < size]
-    idle = (block for block in unfilled if not among(block["point"][None], history.pending)[0])
-    chosen = next(idle, {"ids": []})
-    return chosen["ids"], [block for block in unfilled if block is not chosen]
+    busy = [block for block in unfilled if among(block["point"][None], history.pending)[0]]
+    running = {block["ids"][0] for block in busy}
+    idle = [block for block in unfilled if block["ids"][0] not in running]
+    idle = [block for block in idle if _is_telling(history, block["ids"])]
+    return (idle[0]["ids"] if idle else []), [*idle[1:], *busy]
+
+
+def _is_telling(history: History, ids: list[int]) -> bool:
+    """A seed may doom every run, or give all the same result, as when an outbreak dies out."""
+    losses = history.losses[np.isin(history.ids, ids)]
+    return len(losses) == len(ids) and (len(ids) == 1 or np.ptp(losses) > 0)

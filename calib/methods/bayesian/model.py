@@ -25,6 +25,7 @@ _DEPTHS = np.array([1000, 10, 3, 1, 0.3, 0.1, 0.03])  # of the floor, in usual e
 _SHIFTS = np.append(0, 6.0 ** np.arange(-6, 5))  # variances, relative to the amplitude
 _BENDS = np.append(0, 4.0 ** np.arange(-6, 2))
 _REFIT_GROWTH = 1.08
+_REFITS = 4
 _UNUSED_SEED = 0.5
 
 Learned = dict[str, Any]
@@ -103,12 +104,18 @@ class Model:
         return Posterior(self._kernel(logs, seeds), self._runs, outputs, nugget)
 
     def _aim_at_means(self) -> None:
-        """Refit to residuals on the parts' own scale: a fit to logarithms would favour noise."""
-        for _ in range(2):
-            linked = self._fit.level + self._fit.covariance @ self._fit.weights
-            fitted = self._link.inverse(linked)
-            step = (self._excess - fitted) / self._link.slope(fitted)
-            self._fit.condition_on(linked + np.minimum(step, 5 * self._link.size))
+        """Refit to residuals on the parts' own scale, as a generalised linear model does.
+
+        A fit to logarithms finds a geometric mean, which would favour a gamble.
+        """
+        fit, link = self._fit, self._link
+        over_seeds = fit.kernel(labelled(self._runs[:, :-1]), self._runs)
+        centre = fit.level + over_seeds @ fit.weights
+        for _ in range(_REFITS):
+            fitted = link.inverse(centre)
+            fit.condition_on(centre + (self._excess - fitted) / link.slope(fitted))
+            change = (fit.level + over_seeds @ fit.weights - centre) / link.size
+            centre = centre + link.size * np.sign(change) * np.log1p(abs(change))  # no overshoot
 
     def _learn(self, logs: Array, bend: float) -> Learned:
         def cost(seeds: list[float]) -> float:

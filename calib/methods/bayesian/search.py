@@ -10,8 +10,7 @@ from calib.methods.bayesian.doubts import Doubts
 from calib.methods.bayesian.model import Model
 from calib.methods.feasibility import Feasibility
 from calib.methods.hsaga.evolution import Settings, evolve
-from calib.space.allocation import Allocation
-from calib.space.space import Space
+from calib.methods.neighbours import neighbours
 from surrogates.improvement import expected_improvement
 
 _HSAGA = Settings(generations=8)  # it starts from the last search's end, so a few suffice
@@ -92,36 +91,3 @@ class Search:
         end = minimize(function, point, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
         path = point + np.linspace(0, 1, 9)[:, None] * (end.x - point)  # the end may be walled off
         return path[self._cost(path).argmin()]
-
-
-def neighbours(
-    space: Space, centres: Array, count: int, largest: float, rng: np.random.Generator
-) -> Array:
-    """Points near the centres, by steps of any size up to `largest` in few or many coordinates."""
-    start = centres[np.arange(count) % len(centres)]
-    sizes = largest * 100.0 ** -(rng.random((count, 1)) ** 1.5)
-    draws = rng.random(start.shape)
-    moving = draws <= np.maximum(rng.random((count, 1)), draws.min(axis=1, keepdims=True))
-    points = start + moving * sizes * rng.normal(size=start.shape)
-    for columns, allocation in space.allocations:
-        active = moving[:, columns].any(axis=1)
-        points[:, columns] = _transfers(allocation, start[:, columns], sizes[:, 0] * active, rng)
-    return space.snap(points)
-
-
-def _transfers(
-    allocation: Allocation, coordinates: Array, sizes: Array, rng: np.random.Generator
-) -> Array:
-    """Move part of the total from one group to another, once or twice."""
-    steps, rows = np.rint(coordinates * allocation.unit), np.arange(len(coordinates))
-    for chance in (1.0, 0.5):
-        giver = (rng.random(steps.shape) * (steps > 0)).argmax(axis=1)
-        room = allocation.room - steps
-        room[rows, giver] = 0
-        taker = (rng.random(steps.shape) * (room > 0)).argmax(axis=1)
-        wanted = np.ceil(sizes * rng.random(len(rows)) * allocation.steps)
-        amount = np.minimum(wanted, np.minimum(steps[rows, giver], room[rows, taker]))
-        amount *= rng.random(len(rows)) < chance
-        steps[rows, giver] -= amount
-        steps[rows, taker] += amount
-    return steps / allocation.unit

@@ -1,6 +1,7 @@
 """HSAGA on a surrogate: train it, search it, run what the search ends with, and refit.
 
-The state holds a `queue` of points to run and, for a table, the `levels` of its design.
+The state holds a `queue` of points to run and, for a table, the `levels` of its design. Every run
+has its own seed: a surrogate knows nothing of seeds, and would learn a shared one's luck.
 """
 
 from collections.abc import Callable
@@ -18,9 +19,9 @@ from calib.goals.condensed import Condensed
 from calib.history import History
 from calib.methods.base import Method, Proposal, Recommendation, State
 from calib.methods.feasibility import Feasibility
-from calib.methods.hsaga.breeding import Breeder
 from calib.methods.hsaga.evolution import Settings, evolve
 from calib.methods.hsaga.table_design import Tabulated, affordable_levels
+from calib.methods.neighbours import neighbours
 from calib.methods.starting import far_point, tried
 from calib.methods.visits import among, without_extremes
 
@@ -39,9 +40,7 @@ class OnSurrogate(Method):
         if not len(state["queue"]) and len(history) < 3:
             return Proposal(far_point(history, rng), state)
         point, *queue = state["queue"] if len(state["queue"]) else self._batch(history, state, rng)
-        # Every point's first run has one seed, its second another, and so on.
-        replicate = min(int(among(tried(history), point[None]).sum()), history.asked)
-        return Proposal(point, state | {"queue": np.array(queue)}, replicate)
+        return Proposal(point, state | {"queue": np.array(queue)})
 
     def recommend(self, history: History, state: State, rng: np.random.Generator) -> Recommendation:
         """The point run whose own mean, drawn towards the surrogate as noise warrants, is best."""
@@ -83,8 +82,8 @@ class OnSurrogate(Method):
         ends = evolve(loss, space, best_runs, self.settings, rng).candidates
         # A converged population is one point in all but name, which would teach the refit little.
         size = max(self.settings.population, len(history) // 5)
-        centres = space.snap(np.resize([ends[0], best_runs[0]], (4 * size, space.dimension)))
-        nearby = np.unique(Breeder(space, rng).perturbed(centres, 0.5), axis=0)
+        centres = space.snap(np.array([ends[0], best_runs[0]]))
+        nearby = np.unique(neighbours(space, centres, 2 * size, 1.0, rng), axis=0)
         batch = np.vstack([ends[:1], nearby[np.argsort(loss(nearby), kind="stable")]])
         batch = batch[~among(batch, known)][: size - 2]
         repeats = among(known, centres[1:2]).sum() < self.settings.replicates

@@ -68,9 +68,18 @@ class Tabulated:
         nearest = gaps <= gaps.min(axis=1, keepdims=True) + 1e-12
         entries = nearest @ targets.reshape(len(points), -1) / nearest.sum(axis=1, keepdims=True)
         self._table.fit(self._shares, entries)
+        self._points, self._misses = (
+            points,
+            targets.reshape(len(points), -1) - self._look_up(points),
+        )
         return self
 
     def predict(self, points: Array) -> Array:
+        """A table has no place for later runs, so its misses there are added, by inverse distance."""
+        weights = (cdist(points, self._points, "sqeuclidean") + 1e-12) ** -3.0
+        return self._look_up(points) + weights @ self._misses / weights.sum(axis=1, keepdims=True)
+
+    def _look_up(self, points: Array) -> Array:
         return self._table.predict(self._box.shares(points))
 
 

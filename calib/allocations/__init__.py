@@ -1,0 +1,1 @@
+"""Views of an allocation problem: what each group's share buys, and where a search went."""
