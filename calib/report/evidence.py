@@ -1,0 +1,129 @@
+"""The numbers behind a report."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+import surrogates
+from calib import summary
+from calib.fidelity import fidelity
+from calib.goals.observations import Observations
+from calib.report import failures, floor, margins
+from calib.report.trend import Trend, trend
+from calib.space.space import flatten
+
+if TYPE_CHECKING:
+    from calib.result import Result
+
+DRAWS = 1000  # as many as `predict` takes, so that the two share them
+
+_MOST_PRIOR_VALUES = 200_000
+
+
+class Evidence:
+    """A result's tables, each computed when first read. One that the runs cannot give is None.
+
+    Attributes:
+        missing: By table, the reason why it is None.
+        names: The values that were searched, as in the columns of `runs`.
+    """
+
+    def __init__(self, result: Result) -> None:
+        self.result, self.history = result, result.history
+        self.calibrating = isinstance(result.history.goal, Observations)
+        self.by_threshold = result.settings["method"].startswith("Bolfi")
+        self.missing: dict[str, str] = {}
+        self.names = list(self._searched(self.history.space.decode(self.history.space.origin)))
+
+    @cached_property
+    def draws(self) -> pd.DataFrame | None:
+        """Draws from the posterior, with a column for each searched value."""
+        return self._attempt("draws", lambda: self.result.posterior(DRAWS)[self.names])
+
+    @cached_property
+    def prior(self) -> pd.DataFrame:
+        """Draws from the prior, in the same form."""
+        space = self.history.space
+        count = int(np.clip(_MOST_PRIOR_VALUES // space.dimension, 200, 4000))
+        points = space.sample(np.random.default_rng(0), count)
+        return pd.DataFrame([self._searched(space.decode(point)) for point in points])
+
+    @cached_property
+    def parameters(self) -> pd.DataFrame:
+        """Each parameter's `best` value, whether that is `at_bound`, and its `margins`."""
+        table = pd.DataFrame(index=pd.Index(self.names, name="parameter"))
+        table["best"] = pd.Series(self._searched(self.result.best), dtype=object)
+        table["at_bound"] = table.index.isin(summary.at_bounds(self.result))
+        return table if self.draws is None else table.join(margins.margins(self.draws, self.prior))
+
+    @cached_property
+    def pairs(self) -> pd.DataFrame | None:
+        """The most strongly correlated pairs of parameters."""
+        return None if self.draws is None else margins.pairs(self.draws)
+
+    @cached_property
+    def fit(self) -> pd.DataFrame:
+        """`fit_table`, with `low` and `high` from `predict` where there is a posterior."""
+        table = self.result.fit_table().assign(scale=self.history.scale)
+        if self.draws is None:
+            return table
+        bands = self.result.predict(0.9)
+        return table.assign(low=bands["low"], high=bands["high"])
+
+    @cached_property
+    def outputs(self) -> pd.DataFrame:
+        """`floor.judge`, worst first, and whether the posterior's own test left each `unmatched`.
+
+        That test is of the surrogate's best fit, and sees a wrong shape within a wide noise.
+        """
+        assert self.result.verdict is not None
+        table = floor.judge(self.history, self.result.verdict)
+        table["unmatched"] = self.draws is not None and self.result.inference.emulator.unmatched
+        return table.sort_values(["above", "unmatched", "ratio", "loss"], ascending=False)
+
+    @cached_property
+    def narrowing(self) -> float | None:
+        """Roughly the share by which intervals would narrow if the surrogate had no error."""
+        if self.draws is None or self.by_threshold:
+            return None
+        inference = self.result.inference
+        summaries = inference.emulator.summaries
+        doubt = summaries.predict(inference.points(DRAWS)[:200])[1].mean(axis=0)
+        noise = summaries.covariance.diagonal()
+        leading = slice(max(round(summaries.determined), 1))
+        return float(1 - np.sqrt(noise / (noise + doubt))[leading].mean())
+
+    @cached_property
+    def trend(self) -> Trend | None:
+        return trend(self.history, self.result.progress_table())
+
+    @cached_property
+    def fidelity(self) -> tuple[pd.DataFrame, pd.DataFrame] | None:
+        """The scores and the held-out predictions, as `surrogates.compare` gives them."""
+        models = {
+            "Gaussian process": surrogates.GaussianProcess(tuning_runs=100),
+            "linear": surrogates.Linear(),
+        }
+        return self._attempt(
+            "fidelity", lambda: fidelity(self.result, models, return_predictions=True)
+        )
+
+    @cached_property
+    def failures(self) -> pd.DataFrame:
+        return failures.causes(self.result.records)
+
+    def _searched(self, params: dict[str, Any]) -> dict[str, Any]:
+        fixed = self.history.space.fixed
+        return dict(flatten({name: value for name, value in params.items() if name not in fixed}))
+
+    def _attempt(self, name: str, compute: Callable[[], Any]) -> Any:
+        try:
+            return compute()
+        except ValueError as refusal:
+            self.missing[name] = str(refusal)
+            return None

@@ -1,0 +1,249 @@
+"""A report's figures, as SVG images. Each is a small panel, so that the page can reflow them."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+
+import matplotlib.style
+import numpy as np
+import pandas as pd
+from matplotlib import ticker
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from calib import plots
+from calib.allocations.shades import plot_allocations
+from calib.baselines import BEST
+from calib.report.evidence import Evidence
+from calib.report.wording import count, label
+
+MOST_MARGINALS = 12
+
+_MOST_SERIES = 9
+_MOST_PAIRS = 6
+_MOST_POINTS = 500
+_SMALL, _LARGE = (2.9, 2.1), (4.4, 2.9)
+_STYLE = {
+    "axes.prop_cycle": matplotlib.cycler(
+        color=[
+            "#1f6fb2",
+            "#d9730d",
+            "#2e8b57",
+            "#b23a48",
+            "#7a5195",
+            "#8c6d31",
+            "#c2559c",
+            "#98a2ad",
+        ]
+    ),
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#98a2ad",
+    "axes.formatter.useoffset": False,
+    "font.size": 9,
+    "svg.fonttype": "none",  # the browser sets the text, in any script
+    "svg.hashsalt": "calib",
+    "text.parse_math": False,
+}
+
+
+@dataclass(frozen=True)
+class Panel:
+    caption: str
+    source: str  # a data URL
+
+
+def panels(evidence: Evidence) -> dict[str, list[Panel]]:
+    """By section of the page."""
+    if evidence.result.verdict is None:
+        return {}
+    sections = {"progress": _progress, "fidelity": _fidelity}
+    if evidence.calibrating:
+        sections |= {"fit": _fit, "marginals": _marginals, "pairs": _pairs}
+    else:
+        sections |= {"baselines": _baselines, "allocations": _allocations}
+    return {name: list(section(evidence)) for name, section in sections.items()}
+
+
+def _panel(caption: str, draw: Callable[[Axes], object], size: tuple[float, float]) -> Panel:
+    """Drawn without pyplot, so that no window, backend or list of open figures is touched."""
+    with _styled():
+        figure = Figure(size, layout="constrained")
+        axes = figure.add_subplot()
+        draw(axes)
+        for axis in (axes.xaxis, axes.yaxis):
+            if axis.get_scale() == "log":
+                _plain_logarithms(axis)
+        image = io.BytesIO()
+        figure.savefig(image, format="svg", dpi=200, metadata={"Date": None, "Creator": None})
+    return Panel(
+        caption, "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
+    )
+
+
+@contextmanager
+def _styled() -> Iterator[None]:
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        yield
+
+
+def _plain_logarithms(axis: matplotlib.axis.Axis) -> None:
+    """The usual labels are mathematics, which is off so that a user's `$` stays text."""
+    low, high = axis.get_view_interval()
+    steps = (1.0, 2.0, 5.0) if high < 200 * low else (1.0,)
+    narrow = high < 5 * low
+    axis.set_major_locator(
+        ticker.MaxNLocator(4) if narrow else ticker.LogLocator(subs=steps, numticks=7)
+    )
+    axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+    axis.set_minor_locator(ticker.NullLocator())
+
+
+def _fit(evidence: Evidence) -> Iterator[Panel]:
+    table, outputs = evidence.fit, evidence.outputs
+    series = outputs.index[outputs["observations"] > 1][:_MOST_SERIES]
+    for name in series:
+        yield _fit_panel(name, table[table["output"] == name])
+    rest = table[~table["output"].isin(series)]
+    if len(rest):
+        # These differ in their units, and only the scale makes them comparable.
+        columns = ["observed", "fitted", "low", "high"]
+        scaled = rest[columns].sub(rest["observed"], axis=0).div(rest["scale"], axis=0)
+        caption = f"{'Other outputs' if len(series) else 'Outputs'}, as scaled residuals"
+        yield _fit_panel(caption, scaled.assign(index=rest["output"], residual=rest["residual"]))
+
+
+def _fit_panel(caption: str, table: pd.DataFrame) -> Panel:
+    if len(table) > _MOST_POINTS:
+        caption += f" ({_MOST_POINTS} of {count(len(table), 'value')}, with the worst)"
+        evenly = np.linspace(0, len(table) - 1, _MOST_POINTS - 1).astype(int)
+        table = table.iloc[np.union1d(evenly, table["residual"].abs().fillna(0).argmax())]
+    if table["index"].infer_objects().dtype.kind not in "iufM":
+        table = table.assign(index=[label(entry, 24) for entry in table["index"]])
+
+    def draw(axes: Axes) -> None:
+        plots.draw_fit(axes, "", table)
+        axes.legend().remove()  # the page has one for all panels
+
+    return _panel(caption, draw, _LARGE)
+
+
+def _progress(evidence: Evidence) -> Iterator[Panel]:
+    table = evidence.result.progress_table()
+
+    def draw(axes: Axes) -> None:
+        plots.draw_progress(axes, table)
+        axes.set(title="", ylabel=_measure(evidence))
+        axes.xaxis.set_major_locator(ticker.MaxNLocator(6, integer=True))
+        axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False)
+        for line in axes.lines:
+            line.set_rasterized(len(table) > _MOST_POINTS)
+
+    yield _panel(f"The {_measure(evidence)} of each run", draw, _LARGE)
+
+
+def _fidelity(evidence: Evidence) -> Iterator[Panel]:
+    if evidence.fidelity is None or evidence.fidelity[1].empty:
+        return
+    predictions = evidence.fidelity[1]
+    model = predictions["model"].iloc[0]
+    rows = predictions[predictions["model"] == model]
+    both = rows[["actual", "predicted"]].to_numpy(float)
+
+    def draw(axes: Axes) -> None:
+        axes.plot(*[[both.min(), both.max()]] * 2, color="C7", linewidth=1)
+        axes.plot(*both.T, "o", ms=3, alpha=0.7, rasterized=len(both) > _MOST_POINTS)
+        axes.set(xlabel=f"{_measure(evidence)} of the run", ylabel="predicted without it")
+        if _spans_decades(both):
+            axes.set(xscale="log", yscale="log")
+
+    yield _panel(f"Held-out runs: {model}", draw, _LARGE)
+
+
+def _marginals(evidence: Evidence) -> Iterator[Panel]:
+    if evidence.draws is None:
+        return
+    table = evidence.parameters
+    if len(table) > MOST_MARGINALS:
+        table = table.nsmallest(MOST_MARGINALS, "width")
+    for name, best in table["best"].items():
+        values, prior = (frame[name].to_numpy(float) for frame in (evidence.draws, evidence.prior))
+        yield _panel(name, partial(_draw_marginal, values=values, prior=prior, best=best), _SMALL)
+
+
+def _draw_marginal(axes: Axes, values: np.ndarray, prior: np.ndarray, best: float) -> None:
+    low, high = np.quantile(values, [0.002, 0.998])
+    if (prior == prior.round()).all():
+        edges = np.arange(low // 1 - 1.5, high + 2 + (high - low) // 30, 1 + (high - low) // 30)
+        axes.xaxis.set_major_locator(ticker.MaxNLocator(4, integer=True))
+    elif _spans_decades(values) and np.median(values) < 0.2 * high:
+        edges = np.geomspace(low, high, 26)
+        axes.set_xscale("log")
+    else:
+        edges = np.histogram_bin_edges(values, 25, (low, high))
+        axes.xaxis.set_major_locator(ticker.MaxNLocator(3))
+    # From the distribution function, since few of the prior's draws fall within a narrow posterior.
+    levels = np.linspace(0, 1, 21)
+    below = np.interp(edges, np.quantile(prior, levels), levels)
+    axes.stairs(np.histogram(values, edges)[0] / len(values), edges, fill=True, alpha=0.55)
+    axes.stairs(np.diff(below), edges, baseline=None, color="0.35", linestyle="--")
+    axes.axvline(best, color="C1")
+    axes.set_yticks([])
+    axes.spines["left"].set_visible(False)
+
+
+def _pairs(evidence: Evidence) -> Iterator[Panel]:
+    if evidence.draws is None or evidence.pairs is None:
+        return
+    for first, second, correlation in evidence.pairs.head(_MOST_PAIRS).itertuples(index=False):
+        draws, best = evidence.draws[[first, second]], evidence.parameters["best"][[first, second]]
+        draw = partial(_draw_pair, draws=draws, best=best)
+        yield _panel(f"Correlation {correlation:.2f}", draw, (_SMALL[0], 2.5))
+
+
+def _draw_pair(axes: Axes, draws: pd.DataFrame, best: pd.Series) -> None:
+    axes.plot(*draws.to_numpy(float).T, "o", ms=2.5, mew=0, alpha=0.3, rasterized=True)
+    axes.plot(*best, "o", color="C1", mec="white")
+    axes.set(xlabel=label(draws.columns[0], 30), ylabel=label(draws.columns[1], 30))
+    axes.locator_params(nbins=3)
+
+
+def _baselines(evidence: Evidence) -> Iterator[Panel]:
+    table = evidence.result.comparison().drop(index=BEST).dropna(subset="difference").head(20)
+
+    def draw(axes: Axes) -> None:
+        rows = range(len(table))
+        axes.axvline(0, color="C1")
+        axes.hlines(rows, table["difference_low"], table["difference_high"], linewidth=2)
+        axes.plot(table["difference"], rows, "o")
+        axes.set_yticks(rows, [label(name, 24) for name in table.index])
+        axes.set(xlabel="objective above the best's", ylim=(len(table) - 0.5, -0.5))
+        axes.locator_params("x", nbins=5)
+
+    if len(table):
+        yield _panel("Paired differences", draw, (_LARGE[0], 1 + 0.3 * len(table)))
+
+
+def _allocations(evidence: Evidence) -> Iterator[Panel]:
+    def draw(axes: Axes, name: str) -> None:
+        plot_allocations(evidence.result, name=name, ax=axes)
+        axes.set_yticks(
+            axes.get_yticks(), [label(t.get_text(), 24) for t in axes.get_yticklabels()]
+        )
+
+    for name, described in evidence.result.settings["parameters"].items():
+        if described["type"] == "allocation":
+            yield _panel(f"What was tried for {name}", partial(draw, name=name), _LARGE)
+
+
+def _measure(evidence: Evidence) -> str:
+    return "loss" if evidence.calibrating else "objective"
+
+
+def _spans_decades(values: np.ndarray) -> bool:
+    return bool(values.min() > 0 and values.max() > 20 * values.min())

@@ -1,0 +1,64 @@
+"""The page, put together."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import jinja2
+
+from calib.process import one_thread
+from calib.report import facts, failures, floor, wording
+from calib.report.evidence import Evidence
+from calib.report.verdict import findings
+
+if TYPE_CHECKING:
+    from calib.result import Result
+
+
+def write(result: Result, path: str | os.PathLike[str]) -> Path:
+    """Write the report on `result`, making its folder if need be, and return its path."""
+    path = Path(path)
+    is_store = (
+        result.store and result.store.exists() and path.exists() and path.samefile(result.store)
+    )
+    if is_store or path.is_dir():
+        what = "the study's own store" if is_store else "a folder"
+        raise ValueError(f"{path} is {what}. Name a file for the report, such as 'report.html'.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with one_thread():
+        page = _render(Evidence(result))
+    path.write_text(page, encoding="utf-8", errors="backslashreplace")
+    return path
+
+
+def _render(evidence: Evidence) -> str:
+    from calib.report import figures
+
+    result = evidence.result
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("calib.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "number": wording.number,
+        "counted": wording.count,
+        "label": wording.label,
+        "setting": wording.setting,
+    }
+    return environment.get_template("report.html").render(
+        evidence=evidence,
+        result=result,
+        findings=findings(evidence),
+        panels=figures.panels(evidence),
+        statuses=Counter(run.status if run.condition_met else "missed" for run in result.records),
+        boundary=failures.boundary(result.runs, evidence.names),
+        facts=facts,
+        floor=floor,
+        digits_for=wording.digits_for,
+    )
