@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 import surrogates
 from calib import summary
 from calib.fidelity import fidelity
 from calib.goals.observations import Observations
+from calib.posterior.discrepancy import small_sample_factor
 from calib.report import failures, floor, margins
 from calib.report.trend import Trend, trend
 from calib.space.space import flatten
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
 
 DRAWS = 1000  # as many as `predict` takes, so that the two share them
 
-_MOST_PRIOR_VALUES = 200_000
+_MOST_PRIOR_VALUES = 50_000
 
 
 class Evidence:
@@ -49,17 +51,30 @@ class Evidence:
     def prior(self) -> pd.DataFrame:
         """Draws from the prior, in the same form."""
         space = self.history.space
-        count = int(np.clip(_MOST_PRIOR_VALUES // space.dimension, 200, 4000))
+        count = int(np.clip(_MOST_PRIOR_VALUES // space.dimension, 100, 2000))
         points = space.sample(np.random.default_rng(0), count)
-        return pd.DataFrame([self._searched(space.decode(point)) for point in points])
+        # Evenly spaced margins give the prior's quantiles from few draws.
+        levels = (points.argsort(axis=0).argsort(axis=0) + 0.5) / count
+        even = np.where(space.normal, 0.5 + space.spread * ndtri(levels), levels)
+        for columns, _ in space.allocations:
+            even[:, columns] = points[:, columns]
+        return pd.DataFrame([self._searched(space.decode(point)) for point in space.snap(even)])
 
     @cached_property
     def parameters(self) -> pd.DataFrame:
-        """Each parameter's `best` value, whether that is `at_bound`, and its `margins`."""
+        """Each parameter's `best` value, whether that is `at_bound`, and its `margins`.
+
+        A best value is `astray` if the posterior leaves it out, which chance would not do.
+        """
         table = pd.DataFrame(index=pd.Index(self.names, name="parameter"))
         table["best"] = pd.Series(self._searched(self.result.best), dtype=object)
         table["at_bound"] = table.index.isin(summary.at_bounds(self.result))
-        return table if self.draws is None else table.join(margins.margins(self.draws, self.prior))
+        if self.draws is None:
+            return table
+        best, tail = table["best"].to_numpy(float), 0.005 / len(table)
+        low, high = np.quantile(self.draws.to_numpy(float), [tail, 1 - tail], axis=0)
+        table["astray"] = ~table["at_bound"] & ((best < low) | (best > high))
+        return table.join(margins.margins(self.draws, self.prior))
 
     @cached_property
     def pairs(self) -> pd.DataFrame | None:
@@ -80,15 +95,19 @@ class Evidence:
         """`floor.judge`, worst first, and whether the posterior's own test left each `unmatched`.
 
         That test is of the surrogate's best fit, and sees a wrong shape within a wide noise.
+        `in_band` is the share of observations within the bands of `fit`.
         """
         assert self.result.verdict is not None
         table = floor.judge(self.history, self.result.verdict)
         table["unmatched"] = self.draws is not None and self.result.inference.emulator.unmatched
+        inside = self.fit["observed"].between(self.fit["low"], self.fit["high"])
+        shares = inside.groupby(self.fit["output"]).mean()
+        table["in_band"] = np.nan if self.draws is None else shares
         return table.sort_values(["above", "unmatched", "ratio", "loss"], ascending=False)
 
     @cached_property
     def narrowing(self) -> float | None:
-        """Roughly the share by which intervals would narrow if the surrogate had no error."""
+        """Roughly the share by which intervals would narrow if the mean and noise were known."""
         if self.draws is None or self.by_threshold:
             return None
         inference = self.result.inference
@@ -96,7 +115,9 @@ class Evidence:
         doubt = summaries.predict(inference.points(DRAWS)[:200])[1].mean(axis=0)
         noise = summaries.covariance.diagonal()
         leading = slice(max(round(summaries.determined), 1))
-        return float(1 - np.sqrt(noise / (noise + doubt))[leading].mean())
+        freedom = max(inference.emulator.near.count - self.history.space.dimension, 3)
+        present = small_sample_factor(freedom) if inference.emulator.noisy else 1.0
+        return float(1 - np.sqrt(noise / (present * noise + doubt))[leading].mean())
 
     @cached_property
     def trend(self) -> Trend | None:

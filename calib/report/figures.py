@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from matplotlib import ticker
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from calib import plots
@@ -107,18 +108,20 @@ def _plain_logarithms(axis: matplotlib.axis.Axis) -> None:
 def _fit(evidence: Evidence) -> Iterator[Panel]:
     table, outputs = evidence.fit, evidence.outputs
     series = outputs.index[outputs["observations"] > 1][:_MOST_SERIES]
-    for name in series:
-        yield _fit_panel(name, table[table["output"] == name])
     rest = table[~table["output"].isin(series)]
+    size = (3.3, 2.5) if len(series) + bool(len(rest)) > 4 else _LARGE
+    for name in series:
+        yield _fit_panel(name, table[table["output"] == name], size)
     if len(rest):
         # These differ in their units, and only the scale makes them comparable.
         columns = ["observed", "fitted", "low", "high"]
         scaled = rest[columns].sub(rest["observed"], axis=0).div(rest["scale"], axis=0)
         caption = f"{'Other outputs' if len(series) else 'Outputs'}, as scaled residuals"
-        yield _fit_panel(caption, scaled.assign(index=rest["output"], residual=rest["residual"]))
+        scaled = scaled.assign(index=rest["output"], residual=rest["residual"])
+        yield _fit_panel(caption, scaled, size)
 
 
-def _fit_panel(caption: str, table: pd.DataFrame) -> Panel:
+def _fit_panel(caption: str, table: pd.DataFrame, size: tuple[float, float]) -> Panel:
     if len(table) > _MOST_POINTS:
         caption += f" ({_MOST_POINTS} of {count(len(table), 'value')}, with the worst)"
         evenly = np.linspace(0, len(table) - 1, _MOST_POINTS - 1).astype(int)
@@ -129,8 +132,10 @@ def _fit_panel(caption: str, table: pd.DataFrame) -> Panel:
     def draw(axes: Axes) -> None:
         plots.draw_fit(axes, "", table)
         axes.legend().remove()  # the page has one for all panels
+        for bars in axes.findobj(LineCollection):
+            bars.set_linewidth(np.clip(100 / len(table), 1, 8))
 
-    return _panel(caption, draw, _LARGE)
+    return _panel(caption, draw, size)
 
 
 def _progress(evidence: Evidence) -> Iterator[Panel]:
@@ -170,7 +175,7 @@ def _marginals(evidence: Evidence) -> Iterator[Panel]:
         return
     table = evidence.parameters
     if len(table) > MOST_MARGINALS:
-        table = table.nsmallest(MOST_MARGINALS, "width")
+        table = table.nsmallest(np.clip((~table["undetermined"]).sum(), 3, MOST_MARGINALS), "width")
     for name, best in table["best"].items():
         values, prior = (frame[name].to_numpy(float) for frame in (evidence.draws, evidence.prior))
         yield _panel(name, partial(_draw_marginal, values=values, prior=prior, best=best), _SMALL)
@@ -200,7 +205,10 @@ def _draw_marginal(axes: Axes, values: np.ndarray, prior: np.ndarray, best: floa
 def _pairs(evidence: Evidence) -> Iterator[Panel]:
     if evidence.draws is None or evidence.pairs is None:
         return
-    for first, second, correlation in evidence.pairs.head(_MOST_PAIRS).itertuples(index=False):
+    table = evidence.pairs.head(_MOST_PAIRS)
+    if len(evidence.names) > MOST_MARGINALS:  # among so many pairs, weak ones are chance
+        table = table[table["correlation"].abs() > 0.2]
+    for first, second, correlation in table.itertuples(index=False):
         draws, best = evidence.draws[[first, second]], evidence.parameters["best"][[first, second]]
         draw = partial(_draw_pair, draws=draws, best=best)
         yield _panel(f"Correlation {correlation:.2f}", draw, (_SMALL[0], 2.5))

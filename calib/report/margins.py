@@ -7,7 +7,9 @@ from calib.arrays import Array
 
 _ENDS = 0.05, 0.95
 _WIDE = 0.7  # of the prior's width: the data have not even halved the variance
-_ALIKE = 0.5  # the probability that the posterior shares with the prior
+_ALIKE = 0.7  # the probability that the posterior shares with the prior
+_VALLEY = 0.05  # of the prior's density
+_LEAST_MODE = 0.1  # of the posterior
 _BINS = 10
 _MOST_PAIRS = 100
 
@@ -16,8 +18,8 @@ def margins(draws: pd.DataFrame, prior: pd.DataFrame) -> pd.DataFrame:
     """A row for each parameter: the `median`, and the 90% interval from `low` to `high`.
 
     `start` and `end` are the shares of the prior below those ends, and `width` is their distance
-    beside that of the prior's own interval. A wide posterior is `undetermined` if it resembles
-    the prior, and otherwise `split` between separate values.
+    beside that of the prior's own interval. A posterior is `undetermined` if it is wide and
+    resembles the prior, and `split` if a gap parts it.
     """
     rows = [_margin(draws[name].to_numpy(float), prior[name].to_numpy(float)) for name in draws]
     return pd.DataFrame(rows, pd.Index(draws.columns, name="parameter"))
@@ -41,7 +43,8 @@ def _margin(values: Array, prior: Array) -> dict[str, float | bool]:
     places, usual = np.interp(values, levels, below), np.interp(prior, levels, below)
     start, end = np.quantile(places, _ENDS)
     width = (end - start) / (np.ptp(np.quantile(usual, _ENDS)) or 1.0)
-    shares = [np.histogram(one, _BINS, (0, 1))[0] / len(one) for one in (places, usual)]
-    wide, alike = bool(width >= _WIDE), bool(np.minimum(*shares).sum() >= _ALIKE)
+    now, before = (np.histogram(one, _BINS, (0, 1))[0] / len(one) for one in (places, usual))
+    alike = width >= _WIDE and np.minimum(now, before).sum() >= _ALIKE
+    gaps = (now < _VALLEY * before) & (abs(now.cumsum() - 0.5) < 0.5 - _LEAST_MODE)
     interval = {"median": median, "low": low, "high": high, "start": start, "end": end}
-    return interval | {"width": width, "undetermined": wide and alike, "split": wide and not alike}
+    return interval | {"width": width, "undetermined": bool(alike), "split": bool(gaps.any())}

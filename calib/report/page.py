@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import jinja2
 
 from calib.process import one_thread
-from calib.report import facts, failures, floor, wording
+from calib.report import facts, failures, wording
 from calib.report.evidence import Evidence
 from calib.report.verdict import findings
 
@@ -49,6 +49,7 @@ def _render(evidence: Evidence) -> str:
         "number": wording.number,
         "counted": wording.count,
         "label": wording.label,
+        "names": wording.names,
         "setting": wording.setting,
     }
     return environment.get_template("report.html").render(
@@ -59,6 +60,6 @@ def _render(evidence: Evidence) -> str:
         statuses=Counter(run.status if run.condition_met else "missed" for run in result.records),
         boundary=failures.boundary(result.runs, evidence.names),
         facts=facts,
-        floor=floor,
+        most_marginals=figures.MOST_MARGINALS,
         digits_for=wording.digits_for,
     )

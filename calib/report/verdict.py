@@ -16,6 +16,8 @@ Answer = tuple[str, Tone, str]
 
 _TRADE_OFF = 0.9  # rank correlation
 _WORTH_NARROWING = 0.1
+_FEW_REPLICATES = 5
+_MANY = 10  # undetermined parameters
 _UNCONFIRMED = "No run has confirmed the best point, so its value is an estimate."
 
 
@@ -82,6 +84,9 @@ def _floor(evidence: Evidence) -> Answer:
     if len(known) < len(outputs):
         loss = f"Where noise is known, the loss is {number(floor.pooled(known, 'loss'), 3)}"
     sizes = f"{loss}, and noise alone would give about {number(floor.pooled(known, 'floor'), 2)}."
+    replicates = len(evidence.result.verdict.runs) if evidence.result.verdict else 0
+    if replicates < _FEW_REPLICATES and not evidence.history.deterministic:
+        sizes += f" That floor rests on only {replicates} runs."
     near = floor.pooled(known, "loss") <= floor.NEAR * floor.pooled(known, "floor")
     if known["above"].any() or (known["unmatched"].any() and not near):
         return "No", "caution", sizes + (" But not every output is that close." if near else "")
@@ -110,7 +115,7 @@ def _more_runs(evidence: Evidence) -> Answer:
         return "Yes", "caution", f"{settled}, but the runs do not yet give a posterior."
     if narrowing is None:
         return "Not for the fit", "good", f"{settled}."
-    share = f"the surrogate's own error makes up about {narrowing:.0%} of the intervals' width"
+    share = f"more runs could narrow the intervals by roughly {narrowing:.0%}"
     if narrowing > _WORTH_NARROWING:
         return "For the intervals", "caution", f"{settled}, but {share}."
     return "Little", "good", f"{settled}, and {share}."
@@ -145,6 +150,11 @@ def _determined(evidence: Evidence) -> Answer:
     loose, split = (table.index[table[flag]] for flag in ("undetermined", "split"))
     if len(loose):
         reasons.append(f"The data and the runs so far barely narrow the prior of {names(loose)}.")
+    if len(loose) > _MANY:
+        found = evidence.result.directions()
+        reasons.append(
+            f"The data determine about {count(found.determined, 'combination')} of them all."
+        )
     if len(split):
         reasons.append(f"Separate values of {names(split)} fit the data.")
     tied = evidence.pairs[evidence.pairs["correlation"].abs() >= _TRADE_OFF]
@@ -167,7 +177,12 @@ def _bounds(evidence: Evidence) -> Answer:
     if pressed.empty:
         return "No", "good", "Every best value lies inside its range."
     where = f"The best value is at an end of the range for {names(pressed.index)}."
-    if "undetermined" in pressed and pressed["undetermined"].all():
+    # A misfit widens every interval, and a range that is too narrow may be its very cause.
+    if (
+        "undetermined" in pressed
+        and pressed["undetermined"].all()
+        and _matched(evidence)[0] != "No"
+    ):
         return "Yes", "unknown", f"{where} That says little, as other values fit about as well."
     cause = (
         "The data may conflict with" if evidence.calibrating else "Better points may lie outside"
@@ -186,7 +201,11 @@ def _matched(evidence: Evidence) -> Answer:
         reason = f"Noise does not explain the residuals of {names(missed.index)}."
         if _still_searching(evidence)[1] != "good":
             return "Not yet", "caution", f"{reason} The search may still close the gap."
-        return "No", "caution", f"{reason} Suspect the model, the ranges or the noise (noise=)."
+        return (
+            "No",
+            "caution",
+            f"{reason} Suspect the model, its ranges, or noise that was not stated.",
+        )
     if len(streaky := outputs.index[outputs["streaky"]]):
         reason = f"The residuals of {names(streaky)} run in streaks, unlike independent errors."
         return "Probably not", "caution", reason

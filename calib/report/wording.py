@@ -37,8 +37,9 @@ def label(text: Any, most: int = 40) -> str:
     return line if len(line) <= most else f"{line[:half]}…{line[-half:]}"
 
 
-def names(items: Iterable[Any], most: int = 5) -> str:
+def names(items: Iterable[Any], most: int = 3) -> str:
     every = list(items)
+    most += len(every) == most + 1  # "1 more" would save nothing
     shown = [f"“{label(item, 60)}”" for item in every[:most]]
     if len(every) > most:
         shown.append(f"{len(every) - most:,} more")
