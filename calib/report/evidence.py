@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 DRAWS = 1000  # as many as `predict` takes, so that the two share them
 
+_RUNS_TO_SETTLE = 5  # for each parameter, and for one more
+_LEAST_NOISY_RUNS = 20
 _MOST_PRIOR_VALUES = 50_000
 
 
@@ -31,6 +33,7 @@ class Evidence:
     """A result's tables, each computed when first read. One that the runs cannot give is None.
 
     Attributes:
+        brief: Whether the runs are too few to blame the model for a misfit.
         missing: By table, the reason why it is None.
         names: The values that were searched, as in the columns of `runs`.
     """
@@ -39,6 +42,10 @@ class Evidence:
         self.result, self.history = result, result.history
         self.calibrating = isinstance(result.history.goal, Observations)
         self.by_threshold = result.settings["method"].startswith("Bolfi")
+        least = _RUNS_TO_SETTLE * (self.history.space.dimension + 1)
+        self.brief = len(self.history) < max(
+            least, 0 if self.history.deterministic else _LEAST_NOISY_RUNS
+        )
         self.missing: dict[str, str] = {}
         self.names = list(self._searched(self.history.space.decode(self.history.space.origin)))
 
@@ -99,7 +106,8 @@ class Evidence:
         """
         assert self.result.verdict is not None
         table = floor.judge(self.history, self.result.verdict)
-        table["unmatched"] = self.draws is not None and self.result.inference.emulator.unmatched
+        tested = self.draws is not None and not self.brief
+        table["unmatched"] = tested and self.result.inference.emulator.unmatched
         inside = self.fit["observed"].between(self.fit["low"], self.fit["high"])
         shares = inside.groupby(self.fit["output"]).mean()
         table["in_band"] = np.nan if self.draws is None else shares

@@ -15,6 +15,7 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 from calib import plots
 from calib.allocations.shades import plot_allocations
@@ -29,7 +30,7 @@ _MOST_PAIRS = 6
 _MOST_POINTS = 500
 _SMALL, _LARGE = (2.9, 2.1), (4.4, 2.9)
 _STYLE = {
-    "axes.prop_cycle": matplotlib.cycler(
+    "axes.prop_cycle": cycler(
         color=[
             "#1f6fb2",
             "#d9730d",
@@ -133,7 +134,7 @@ def _fit_panel(caption: str, table: pd.DataFrame, size: tuple[float, float]) -> 
         plots.draw_fit(axes, "", table)
         axes.legend().remove()  # the page has one for all panels
         for bars in axes.findobj(LineCollection):
-            bars.set_linewidth(np.clip(100 / len(table), 1, 8))
+            bars.set(linewidth=np.clip(100 / len(table), 1, 8))
 
     return _panel(caption, draw, size)
 

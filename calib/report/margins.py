@@ -47,4 +47,8 @@ def _margin(values: Array, prior: Array) -> dict[str, float | bool]:
     alike = width >= _WIDE and np.minimum(now, before).sum() >= _ALIKE
     gaps = (now < _VALLEY * before) & (abs(now.cumsum() - 0.5) < 0.5 - _LEAST_MODE)
     interval = {"median": median, "low": low, "high": high, "start": start, "end": end}
-    return interval | {"width": width, "undetermined": bool(alike), "split": bool(gaps.any())}
+    return interval | {
+        "width": width,
+        "undetermined": bool(alike),
+        "split": bool(gaps.any() and not alike),
+    }

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
 import pandas as pd
 
 from calib.baselines import BEST
@@ -15,6 +16,7 @@ Tone = Literal["good", "caution", "unknown"]
 Answer = tuple[str, Tone, str]
 
 _TRADE_OFF = 0.9  # rank correlation
+_IMPOSED = 0.3  # correlation in the prior
 _WORTH_NARROWING = 0.1
 _FEW_REPLICATES = 5
 _MANY = 10  # undetermined parameters
@@ -106,10 +108,19 @@ def _unjudged(outputs: pd.DataFrame) -> pd.DataFrame:
 def _more_runs(evidence: Evidence) -> Answer:
     if not _confirmed(evidence):
         return "Yes", "caution", f"The study is unfinished. {_UNCONFIRMED}"
-    if _exact(evidence):
+    if _exact(evidence) and not evidence.result.settings["goal"].get("noise"):
         return "No", "good", "The fit cannot improve on an exact match."
-    if not evidence.calibrating or _floor(evidence)[0] != "Yes":
-        return _still_searching(evidence)
+    space = evidence.history.space
+    points, free = len(set(evidence.history.sites)), space.dimension - len(space.allocations)
+    if points <= free:
+        reason = f"Runs at {count(points, 'point')} cannot explore {count(free, 'direction')}."
+        return "Yes", "caution", reason
+    if evidence.calibrating and _floor(evidence)[0] == "Yes":
+        return _narrower_intervals(evidence)
+    return _better_point(evidence)
+
+
+def _narrower_intervals(evidence: Evidence) -> Answer:
     settled, narrowing = "A closer fit would be a fit to noise", evidence.narrowing
     if evidence.draws is None:
         return "Yes", "caution", f"{settled}, but the runs do not yet give a posterior."
@@ -121,14 +132,14 @@ def _more_runs(evidence: Evidence) -> Answer:
     return "Little", "good", f"{settled}, and {share}."
 
 
-def _still_searching(evidence: Evidence) -> Answer:
-    trend, space = evidence.trend, evidence.history.space
-    points, free = len(set(evidence.history.sites)), space.dimension - len(space.allocations)
-    if points <= free:
-        reason = f"Runs at {count(points, 'point')} cannot explore {count(free, 'direction')}."
-        return "Yes", "caution", reason
-    if trend is None:
+def _better_point(evidence: Evidence) -> Answer:
+    trend, history = evidence.trend, evidence.history
+    if trend is None or evidence.brief:
         return "Probably", "caution", "The search was too short to show whether it had settled."
+    if evidence.calibrating and evidence.draws is not None and not history.deterministic:
+        outputs = evidence.outputs
+        if outputs["above"].any() and not outputs["unmatched"].any():
+            return "Probably", "caution", "The surrogate leaves room for a fit within the noise."
     last = f"The last {trend.runs:,} runs"
     lowest = f"the lowest {'loss' if evidence.calibrating else 'objective'} of a single run"
     change = f"{last} took {lowest} from {number(trend.before)} to {number(trend.after)}"
@@ -153,11 +164,14 @@ def _determined(evidence: Evidence) -> Answer:
     if len(loose) > _MANY:
         found = evidence.result.directions()
         reasons.append(
-            f"The data determine about {count(found.determined, 'combination')} of them all."
+            f"The data fix about {count(found.determined, 'combination')} of the parameters."
         )
     if len(split):
         reasons.append(f"Separate values of {names(split)} fit the data.")
     tied = evidence.pairs[evidence.pairs["correlation"].abs() >= _TRADE_OFF]
+    # Shares of a total trade off whatever the data are.
+    imposed = [evidence.prior[a].corr(evidence.prior[b]) for a, b, _ in tied.to_numpy()]
+    tied = tied.loc[np.abs(imposed) < _IMPOSED]
     for first, second, correlation in tied.head(2).itertuples(index=False):
         reasons.append(f"{names([first, second])} trade off (correlation {correlation:.2f}).")
     if len(loose) or len(split):
@@ -199,7 +213,7 @@ def _matched(evidence: Evidence) -> Answer:
     missed = outputs[outputs["above"] | outputs["unmatched"]]
     if len(missed):
         reason = f"Noise does not explain the residuals of {names(missed.index)}."
-        if _still_searching(evidence)[1] != "good":
+        if _more_runs(evidence)[1] != "good":
             return "Not yet", "caution", f"{reason} The search may still close the gap."
         return (
             "No",
