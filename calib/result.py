@@ -124,7 +124,7 @@ class Result:
         `scenarios` maps names to the values that each changes, or to a function from a draw to
         those. All share the draws and the seeds, so their differences are paired. The table has a
         row for each number returned: `scenario`, `draw`, `seed`, `output`, `index` and `value`.
-        A run that fails has one row, with its `failure`. The last three arguments are `calibrate`'s.
+        A run that fails has one row, with its `failure`. The last arguments are `calibrate`'s.
         """
         from calib.posterior.forecasts import simulate
         from calib.running.choosing import make_runner

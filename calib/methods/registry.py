@@ -9,9 +9,7 @@ from calib.goals.objective import Objective
 from calib.methods.base import Method
 
 _BY_NAME: dict[str, Callable[[Goal], Method]] = {
-    "auto": lambda goal: (
-        methods.Bayesian() if isinstance(goal, Objective) else methods.LeastSquares()
-    ),
+    "auto": lambda goal: methods.Bayesian() if isinstance(goal, Objective) else methods.Auto(),
     "bolfi-mixture": lambda goal: methods.BolfiMixture(),
     "bolfi-forest": lambda goal: methods.BolfiForest(),
     "bolfi-gp": lambda goal: methods.BolfiGP(),

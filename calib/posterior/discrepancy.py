@@ -8,6 +8,7 @@ from calib.posterior.groups import Groups
 from calib.posterior.whitening import Whitening
 
 _FALSE_ALARM = 0.002
+_SLACK = 0.05  # the relative error of the simulator's estimated noise, however many its outputs
 _POOLED = 2.0  # observations' worth of the other outputs' residuals that each output borrows
 
 
@@ -29,6 +30,7 @@ def unmatched(
         usual = np.average(sizes, axis=0, weights=weights)
         variance += np.average((sizes - usual) ** 2, axis=0, weights=weights)
         variance += 4 * usual * expected / groups.sizes
+        variance += (_SLACK * usual) ** 2
         expected += usual
     freedom = 2 * expected**2 / variance  # of the chi-square with that mean and variance
     return special.chdtrc(freedom, freedom * found / expected) < _FALSE_ALARM / len(found)
@@ -37,7 +39,7 @@ def unmatched(
 def estimate(
     residuals: Array, spread: Array, determined: float, groups: Groups, which: Array
 ) -> Array:
-    """The variance (m,) of independent noise that stands for the residuals of the outputs `which`.
+    """The variance (m,) of independent noise that stands for the residuals of `which` outputs.
 
     It is larger than theirs where neighbouring residuals are alike, since a model that is wrong in the
     same way for ten days has been wrong once, and where few residuals are left to measure it.

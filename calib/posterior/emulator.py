@@ -10,7 +10,7 @@ from calib.arrays import Array
 from calib.goals.observations import Observations
 from calib.history import History
 from calib.posterior import discrepancy, regimes
-from calib.posterior.neighbourhood import Neighbourhood
+from calib.posterior.neighbourhood import MOST_SAMPLED, Neighbourhood
 from calib.posterior.summaries import Summaries, leading_axes
 from calib.posterior.warping import Warping
 from calib.posterior.whitening import Whitening
@@ -30,7 +30,7 @@ class Emulator:
     estimated: Whether its noise was taken from its residuals: for those, and where none is known.
     """
 
-    def __init__(self, history: History, rounds: int = 3) -> None:
+    def __init__(self, history: History) -> None:
         assert isinstance(history.goal, Observations)
         self.goal, self.space = history.goal, history.space
         self.noisy = not history.deterministic
@@ -39,14 +39,14 @@ class Emulator:
         self.stated = np.array([name in self.goal.noise for name in self.goal.slices])
         self._unknown = ~self.stated & (not self.noisy)
         self._begin()
-        for _ in range(rounds):
+        for _ in range(3 if self.space.dimension <= MOST_SAMPLED else 2):
             self._refine()
 
     @property
     def temperature(self) -> float:
         """By how much the likelihood is flattened for runs to show the slopes through the noise."""
         crowding = len(self.warping.grain) / len(self.points) if self.noisy else 0.0
-        return max(2.5, 4 * crowding)
+        return max(2.5, 4 * crowding, min(self.space.dimension / 2, 5))
 
     def shares(self, points: Array) -> Array:
         """(q, n): the mean of any output at `points` is this matrix times its `near.rows`."""

@@ -16,6 +16,7 @@ from calib.running.runner import Finished, Runner
 from calib.runs import Params, Trial, run_seed
 
 Scenario = Mapping[str, Any] | Callable[[Params], Mapping[str, Any]]
+_Entry = tuple[str | None, Any, float, str | None]
 
 _FIRST_REPLICATE = 2**30  # beyond any run of a study, so that the seeds are unused
 _COLUMNS = ["scenario", "draw", "seed", "output", "index", "value", "failure"]
@@ -90,14 +91,14 @@ def _run(runner: Runner, trials: list[Trial]) -> list[Finished]:
     return ended
 
 
-def _entries(finished: Finished) -> list[tuple[Any, Any, float, str | None]]:
+def _entries(finished: Finished) -> list[_Entry]:
     """`(output, index, value, failure)` for each number that a run returned."""
     entries = list(_numbers(finished.outputs)) if finished.outputs is not None else []
     failure = finished.failure or "The simulator returned no numbers."
     return entries or [(None, None, np.nan, failure)]
 
 
-def _numbers(outputs: Any) -> Iterator[tuple[str, Any, float, None]]:
+def _numbers(outputs: Any) -> Iterator[_Entry]:
     for name, value in by_name(outputs).items():
         if (output := as_output(value)) is not None:
             labels = range(output.values.size) if output.index is None else output.index

@@ -51,12 +51,16 @@ class Likelihood:
         mean, doubt = noise.process.predict(inputs)
         doubt = np.maximum(doubt - self._counted, 0) * emulator.summaries.optimism
         doubt = np.minimum(doubt, self._most_doubt)
-        loudness = self._loudness(inputs)[:, None] if self._loudness else 1.0
-        variances = loudness**2 * self._variances[:, None] + self._known[:, None]
-        variances = variances + doubt @ self._axes**2
+        loudness = self._loudness(inputs) if self._loudness else np.ones_like(mean)
+        mean = mean / loudness
+        variances = (
+            self._variances[:, None] + self._known[:, None] + doubt / loudness**2 @ self._axes**2
+        )
         squares = ((mean + noise.offsets[:, None]) @ self._axes) ** 2
         logs = np.log(noise.shares)[:, None] - (squares / variances + np.log(variances)).sum(2) / 2
-        return np.logaddexp.reduce(logs) + emulator.log_chance(points)
+        return (
+            np.logaddexp.reduce(logs) - np.log(loudness).sum(axis=1) + emulator.log_chance(points)
+        )
 
 
 def hints(emulator: Emulator, rng: np.random.Generator) -> list[Array]:
@@ -75,16 +79,25 @@ def _normal_noise(emulator: Emulator) -> NoiseMixture:
 
 
 class _Loudness:
-    """How large the simulator's noise is at each place, beside its average near the posterior."""
+    """How large the noise of each summary is at each place, beside its average near the posterior.
+
+    What all share is learned first, since the runs show it best.
+    """
 
     def __init__(self, emulator: Emulator) -> None:
         summaries, near = emulator.summaries, emulator.near
-        sizes = np.sqrt(summaries.chi_square(summaries.errors)) + 1e-100
-        self._process = ComponentProcess(near.basis, sizes[:, None] / near.average(sizes))
-        self._unit = 1.0
-        fitted = self(near.basis.inputs)
-        self.varies = near.average((fitted - near.average(fitted)) ** 2) > 0.15**2
-        self._unit = np.sqrt(near.average((sizes / fitted) ** 2) / near.average(sizes**2))
+        inputs = near.basis.inputs
+        sizes = np.sqrt(summaries.chi_square(summaries.errors))[:, None] + 1e-100
+        self._shared = ComponentProcess(near.basis, sizes / near.average(sizes))
+        shared = self._shared.mean(inputs).clip(*_LOUDNESS)
+        self.varies = near.average((shared - near.average(shared)) ** 2) > 0.15**2
+        sizes = abs(summaries.errors) + 1e-100
+        self._own = ComponentProcess(near.basis, sizes / shared / near.average(sizes / shared))
+        self._simulated = 1 - summaries.known.diagonal() / summaries.covariance.diagonal()
+        self._unit = near.average((sizes / self._fitted(inputs)) ** 2) / near.average(sizes**2)
 
     def __call__(self, inputs: Array) -> Array:
-        return self._unit * self._process.mean(inputs)[:, 0].clip(*_LOUDNESS)
+        return np.sqrt(1 + self._simulated * (self._unit * self._fitted(inputs) ** 2 - 1))
+
+    def _fitted(self, inputs: Array) -> Array:
+        return (self._shared.mean(inputs) * self._own.mean(inputs)).clip(*_LOUDNESS)

@@ -25,7 +25,7 @@ def of_outputs(inference: Inference) -> pd.DataFrame:
     for name, rows in zip(emulator.goal.slices, parts, strict=True):
         process = ComponentProcess(near.basis, rows @ leading_axes(rows, near.trust, 100).T)
         slopes = (near.by_coordinate(process.linearise(at)[1]) * space.spread for at in inputs)
-        squares[name] = sum((slope**2).sum(axis=0) for slope in slopes)
+        squares[name] = np.sum([(slope**2).sum(axis=0) for slope in slopes], axis=0)
     return _shares(squares, space.labels())
 
 

@@ -39,7 +39,9 @@ class Summaries:
     ) -> None:
         self.space, self.near, self.whiten = space, near, whiten
         most = 3 * space.dimension + 20
-        projection = whiten.pull_back(leading_axes(whiten(deviations), near.trust, most))
+        # The observations count as one more run as far as their noise is that of the runs.
+        alike = 1.0 if own.all() else max(1 - np.mean(known / whiten.spread**2), 0.0)
+        projection = whiten.pull_back(leading_axes(whiten(deviations), near.trust, most, alike))
         scores = deviations @ projection.T
         signal = near.signal(ComponentProcess(near.basis, scores))
         kept = signal >= min(_LEAST_SIGNAL, signal.max())
@@ -108,10 +110,11 @@ class Summaries:
         return (axes / np.sqrt(np.maximum(variances, 1e-14 * variances[-1] + 1e-100))).T
 
 
-def leading_axes(rows: Array, weights: Array, most: int) -> Array:
-    """Principal axes. The observations join as one more run, so that they are treated alike."""
-    centre = np.average(rows, axis=0, weights=weights)
-    axes = principal_axes(np.vstack([(rows - centre) * weights[:, None] ** 0.5, -centre]), most)[1]
+def leading_axes(rows: Array, weights: Array, most: int, observed: float = 0.0) -> Array:
+    """Principal axes of the rows, and of the observations at zero with the weight `observed`."""
+    centre = weights @ rows / (weights.sum() + observed)
+    centred = np.vstack([rows - centre, -centre]) * np.sqrt(np.append(weights, observed))[:, None]
+    axes = principal_axes(centred, most)[1]
     return axes if len(axes) else np.eye(1, rows.shape[1])
 
 

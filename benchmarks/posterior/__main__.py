@@ -1,0 +1,33 @@
+"""python -m benchmarks.posterior coverage | sbibm | speed"""
+
+import argparse
+
+from benchmarks.posterior import coverage, speed, two_sample
+from benchmarks.posterior.problems import PROBLEMS
+from benchmarks.posterior.tasks import TASKS
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.posterior")
+    commands = parser.add_subparsers(dest="command", required=True)
+    covering = commands.add_parser("coverage", help=coverage.__doc__)
+    covering.add_argument("--only", nargs="+", choices=PROBLEMS, default=list(PROBLEMS))
+    covering.add_argument("--sets", type=int, default=200, help="data sets for each problem")
+    comparing = commands.add_parser("sbibm", help=two_sample.__doc__)
+    comparing.add_argument("--only", nargs="+", choices=TASKS, default=list(TASKS))
+    comparing.add_argument("--draws", type=int, default=10_000, help="for each side of the test")
+    for command in covering, comparing:
+        command.add_argument("--fresh", action="store_true", help="do not reuse calib's results")
+    commands.add_parser("speed", help=speed.__doc__)
+    given = parser.parse_args()
+    if given.command == "coverage":
+        table = coverage.measure(given.only, given.sets, given.fresh)
+    elif given.command == "sbibm":
+        table = two_sample.measure(given.only, given.draws, given.fresh)
+    else:
+        table = speed.measure()
+    print(table.round(3).to_string())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,57 @@
+"""How well a classifier tells calib's draws from the true posterior's, on the sbibm tasks."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import KFold, cross_val_score
+from sklearn.neural_network import MLPClassifier
+
+import calib
+from benchmarks.common import cached
+from benchmarks.posterior.tasks import TASKS, observation
+from calib.arrays import Array
+
+
+def fit(name: str, number: int, **options: Any) -> calib.Result:
+    parameters, simulate = TASKS[name]()
+
+    def simulator(params: dict[str, Any], seed: int) -> Array:
+        return simulate(np.hstack(list(params.values())), np.random.default_rng(seed))
+
+    options = {"budget": 500, "seed": number, "store": ":memory:", "progress": False} | options
+    return calib.calibrate(simulator, parameters, observation(name, number)[0], **options)
+
+
+def c2st(reference: Array, draws: Array) -> float:
+    """sbibm's classifier two-sample test. An accuracy of 0.5 means that they look alike."""
+    samples = (np.vstack([reference, draws]) - reference.mean(0)) / reference.std(0, ddof=1)
+    labels = np.repeat([0, 1], [len(reference), len(draws)])
+    width = 10 * samples.shape[1]
+    network = MLPClassifier(hidden_layer_sizes=(width, width), max_iter=10_000, random_state=1)
+    folds = KFold(5, shuffle=True, random_state=1)
+    return float(cross_val_score(network, samples.astype(np.float32), labels, cv=folds).mean())
+
+
+def score(name: str, number: int, count: int, fresh: bool) -> float:
+    def draw() -> Any:
+        return fit(name, number).posterior(count).to_numpy().tolist()
+
+    draws = np.array(cached(f"posterior/{name}/draws-{count}-{number}", draw, fresh=fresh))
+    return c2st(observation(name, number)[1][:count], draws)
+
+
+def measure(names: list[str], count: int, fresh: bool) -> pd.DataFrame:
+    rows = {
+        name: [
+            cached(
+                f"posterior/{name}/c2st-{count}-{number}",
+                partial(score, name, number, count, fresh),
+                fresh=fresh,
+            )
+            for number in range(1, 11)
+        ]
+        for name in names
+    }
+    return pd.DataFrame(rows).agg(["mean", "sem", "min", "max"]).T
