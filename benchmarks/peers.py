@@ -24,15 +24,28 @@ def dfols(referee: Any, *, radius: float, mode: str = "plain") -> None:
         options = {"restarts.use_restarts": True, "restarts.max_unsuccessful_restarts": 1000}
     if mode == "growing":
         options = {"growing.ndirs_initial": max(case.dimension // 10, 1)}
+    lowest = np.inf
+
+    def single(point: Array) -> Array:
+        return referee.residuals(point, seed=0 if mode == "one seed" else None, keep_best=True)
+
+    def averaged(point: Array) -> Array:
+        nonlocal lowest
+        mean = np.mean([referee.residuals(point) for _ in range(4)], axis=0)
+        if mean @ mean < lowest:
+            lowest = mean @ mean
+            referee.recommend(point)
+        return mean
+
     np.random.seed(case.seed)  # noqa: NPY002  (DFO-LS draws from the global generator)
     with warnings.catch_warnings(action="ignore"):
         dfols.solve(
-            lambda x: referee.residuals(x, seed=0 if mode == "one seed" else None, keep_best=True),
+            averaged if mode == "averaged" else single,
             case.start.copy(),
             bounds=(np.zeros(case.dimension), np.ones(case.dimension)),
             rhobeg=radius,
             maxfun=referee.limit,
-            objfun_has_noise=mode == "noise",
+            objfun_has_noise=mode in ("noise", "averaged"),
             user_params=options,
             do_logging=False,
         )
@@ -95,9 +108,8 @@ def optuna(referee: Any, *, sampler: str) -> None:
 
 def botorch_composite(referee: Any, *, components: int = 8) -> None:
     """BoTorch's composite BO (Astudillo and Frazier 2019) on the leading principal components."""
-    from scipy.stats import qmc
-
     import torch
+    from scipy.stats import qmc
 
     case = referee.case
     torch.manual_seed(case.seed)

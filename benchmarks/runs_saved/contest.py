@@ -53,7 +53,7 @@ def settings(peer: str, problem: Problem) -> dict[str, Entrant]:
     """The settings that a peer tries. Its best on the problem, in hindsight, is its score."""
     noisy, size = problem.simulate is not None, problem.size_class
     if peer == "DFO-LS":
-        modes = ["noise", "one seed"] if noisy else ["restarts"]
+        modes = ["noise", "one seed", "averaged"] if noisy else ["restarts"]
         radii = [0.3] if size == "large" else [0.1, 0.3]
         return {
             f"{mode}, radius {radius}": partial(peers.dfols, radius=radius, mode=mode)
@@ -82,6 +82,8 @@ def peer_score(peer: str, problem: Problem) -> Score | None:
     limit = _SLOW_LIMITS[peer].get(problem.size_class) if peer in _SLOW_LIMITS else problem.budget
     if limit is None:
         return None
+    if peer == "BoTorch":  # too slow to run on once it can no longer be the best peer
+        limit = int(min(limit, peer_score("DFO-LS", problem).runs))  # type: ignore[union-attr]
     best = Score(limit, censored=True)
     for setting, entrant in settings(peer, problem).items():
         # A setting matters only if it beats the best so far, so it gets no more runs than that.

@@ -24,7 +24,7 @@ class _Wall:
 class Feasibility:
     """How far a point lies inside a region that gives no usable runs.
 
-    Losses at random raise the regression's noise instead of shaping it, so they wall nothing off.
+    Losses at random, such as a node that goes down, wall nothing off.
     """
 
     def __init__(self, history: History, state: dict[str, Any]) -> None:
@@ -33,11 +33,11 @@ class Feasibility:
         self.state: dict[str, Any] = {}
         # Missing a condition, as an outbreak that dies out does, is normal even at the best point.
         for name, lost, least in (
-            ("failed", history.failed, 0.6),
+            ("failed", history.failed, 0.85),
             ("missed", history.missed, 0.15),
         ):
             if len(lost) and len(history):
-                self._walls.append(self._learn(name, history, lost, least, state.get(name)))
+                self._learn(name, history, lost, least, state.get(name))
 
     @property
     def active(self) -> bool:
@@ -60,9 +60,9 @@ class Feasibility:
                 total -= fit.weights[:, 0] @ gradients / self._spread
         return total
 
-    def _learn(self, name: str, history: History, lost: Array, least: float, known: Any) -> _Wall:
+    def _learn(self, name: str, history: History, lost: Array, least: float, known: Any) -> None:
         rate = len(history) / (len(history) + len(lost))
-        total = len(history) + len(lost)
+        total, stood = len(history) + len(lost), known is not None and known["stands"]
         share = min(2 * _MOST_RUNS / total, 1.0)  # thin both classes alike, to keep their rates
         good, bad = (part[-max(int(share * len(part)), 1) :] for part in (history.points, lost))
         inputs = (np.vstack([good, bad]) - 0.5) / self._spread
@@ -74,9 +74,15 @@ class Feasibility:
                 prior, inputs, usable - usable.mean(), pattern, 1.0, start, 20
             )
             known = {"runs": total, "logs": logs}
-        self.state[name] = known
+        self.state[name] = known | {"stands": False}
         kernel, mixture = prior.unpack(known["logs"])
         posterior = Posterior(kernel, inputs, usable, mixture @ pattern)
+        # Leave each run out in turn: unless the others then say more than the overall rate does,
+        # the losses are taken for chance.
+        surprises = posterior.surprises(posterior.centred)
+        if (surprises**2).mean() >= (1.0 if stood else 0.9) * usable.var(ddof=1):
+            return
+        self.state[name]["stands"] = True
         # Where even the usable runs had a low chance, ask for no more than a part of theirs.
-        typical = max(float(np.median(posterior.mean(inputs[: len(good)]))), rate / 2)
-        return _Wall(posterior, least * min(typical, 1.0))
+        typical = max(float(np.quantile(posterior.mean(inputs[: len(good)]), 0.9)), rate / 2)
+        self._walls.append(_Wall(posterior, least * min(typical, 1.0)))

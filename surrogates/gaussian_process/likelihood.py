@@ -19,7 +19,6 @@ from surrogates.gaussian_process.kernel import Kernel
 
 JITTER = 1e-12  # relative to the largest covariance
 MOST_SEPARATE_INPUTS = 50  # above this, all inputs share their hyperparameters
-import os
 
 T = dict(lin=1.0, linsd=2.0, bend=-1.0, bendsd=1.5, rel=0.7, sep=0.7, ard=50)
 

@@ -7,7 +7,6 @@ from surrogates.gaussian_process.kernel import Kernel
 from surrogates.gaussian_process.likelihood import invert
 
 
-
 def principal_scores(outputs: np.ndarray) -> np.ndarray:
     """Centred `outputs` (n, m) turned onto their principal axes, largest first, as (n, p)."""
     wide = outputs.shape[1] >= len(outputs)
@@ -41,6 +40,11 @@ class Posterior:
         whitened = self.whitener @ self.centred
         self.weights = self.whitener.T @ whitened
         self.amplitudes = (whitened**2).sum(axis=0) / max(len(outputs) - 1, 1)  # (m,)
+
+    def surprises(self, outputs: np.ndarray) -> np.ndarray:
+        """Each row of centred `outputs` less its prediction from all the other runs."""
+        solved = self.whitener.T @ (self.whitener @ outputs)
+        return solved / (self.whitener**2).sum(axis=0)[:, None]
 
     def mean(self, points: np.ndarray) -> np.ndarray:
         return self.level + self.kernel(points, self.inputs) @ self.weights

@@ -55,8 +55,13 @@ class Information:
         weights = self._whitener.T @ explained
         values, gradients = kernel.with_gradient(self._at, self._inputs)
         direct, direct_gradients = kernel.with_gradient(self._at, candidates)
-        by_value, by_gradient = direct - values @ weights, direct_gradients.T - gradients.T @ weights
+        by_value, by_gradient = (
+            direct - values @ weights,
+            direct_gradients.T - gradients.T @ weights,
+        )
         turned = (by_gradient * self._curvature.solve(self._damping, by_gradient)).sum(axis=0)
         rank = max(self._curvature.rank(self._damping), 1.0)
-        recovered = rank * by_value**2 + T["rho"] * self._square * turned
+        recovered = (
+            rank * by_value**2 + T["nrho" if self._model.noisy else "rho"] * self._square * turned
+        )
         return recovered / (variance + self._model.nugget(candidates) + 1e-9)

@@ -72,8 +72,8 @@ class Focus:
         if history.deterministic:
             rows = rows[(history.sites[rows] == rows) | (history.sites[rows] < rows[0])]
             rows = rows[np.lexsort([-history.losses[rows], history.inside[rows]])]
-        frame, corners = Frame.of(history.space), np.outer([0, 1], np.ones(history.space.dimension))
-        return cls(rows[-most:], frame, *frame.inputs(corners))
+        frame = Frame(history.space.origin, history.space.spread)
+        return cls(rows[-most:], frame, *frame.inputs(np.array([[0.0], [1.0]])))
 
     @classmethod
     def of(cls, history: History, attempt: Attempt, most: int) -> Self:
@@ -91,7 +91,8 @@ class Focus:
         reach = np.where(lattice, 6.0, attempt.trust)
         low = np.maximum((whole.low - best) / unit, -reach)
         high = np.minimum((whole.high - best) / unit, reach)
-        return cls(rows, whole.frame.zoomed(best, unit), low, high, zoomed=True)
+        frame = Frame(whole.frame.points(best), whole.frame.unit * unit)
+        return cls(rows, frame, low, high, zoomed=True)
 
 
 def _local_runs(history: History) -> int:

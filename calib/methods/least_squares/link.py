@@ -5,22 +5,30 @@ import numpy as np
 from calib.arrays import Array
 from calib.goals.observations import Observations, root_mean_square
 from calib.history import History
+from calib.methods.least_squares.tune import T
 
 
 class Link:
     """asinh(output / c), shifted and scaled to equal the residual near the observation.
 
-    c is the observation's own size plus `floor` times that of its whole output. Outputs that grow
-    by factors become nearly linear, and a run a million times too large does not drown the rest.
+    Outputs that grow by factors become nearly linear, and a run a million times too large does not
+    drown the rest. c is the observation's size plus a floor, which for a noisy simulator is about
+    as large as the noise: bending within the noise would bias the mean.
     """
 
-    def __init__(self, history: History, floor: float) -> None:
+    def __init__(self, history: History, noisy: bool) -> None:
         goal = history.goal
         assert isinstance(goal, Observations)
         self._target = goal.offset / history.scale
-        self._knee = abs(self._target)
+        self._knee, best = abs(self._target), history.outcomes[history.best_row()]
+        self._size = np.empty_like(self._target)
         for part in goal.slices.values():
-            self._knee[part] += floor * root_mean_square(self._target[part]) or 1.0
+            size = root_mean_square(self._target[part])
+            scatter = np.clip(
+                T["nk"] * root_mean_square(best[part]), T["nfloor"] * size, T["ntop"] * size
+            )
+            self._knee[part] += (scatter if noisy else 1e-3 * size) or 1.0
+            self._size[part] = size or 1.0
         self._gain = np.hypot(self._knee, self._target)
         self._shift = np.arcsinh(self._target / self._knee)
 
@@ -43,4 +51,5 @@ class Link:
         """
         fitted = self.inverse(smooth)
         working = smooth + (residuals - fitted) / self.slope(fitted)
-        return linked + np.clip(working - linked, -2 * self._gain, 2 * self._gain)
+        most = 3 * (self._gain + self._size)  # so that a run that blows up is still tamed
+        return linked + np.clip(working - linked, -most, most)

@@ -10,6 +10,7 @@ from calib.history import History
 from calib.methods.base import Method, Proposal, Recommendation, State
 from calib.methods.least_squares.focus import Attempt, Focus, capacity
 from calib.methods.least_squares.search import Search
+from calib.methods.least_squares.solver import MANY_PARAMETERS
 from calib.methods.least_squares.tune import T
 from calib.methods.starting import far_point, first_step
 from calib.space.space import Space
@@ -30,7 +31,9 @@ class LeastSquares(Method):
         if attempt.has_converged(history):
             fresh = Attempt(first=history.asked, seen=len(history))
             start = far_point(history, rng)
-            return Proposal(start, {"attempt": asdict(fresh), "base": start})
+            return Proposal(
+                start, {"attempt": asdict(fresh), "base": start, "walls": state.get("walls", {})}
+            )
         state = state | {"attempt": asdict(attempt)}
         if (opening := _opening(history, attempt, state, rng)) is not None:
             return opening
@@ -75,7 +78,9 @@ def _opening(
         if not len(rows) and lost:
             return Proposal(far_point(history, rng), state)
         return Proposal(first_step(history, base.clip(0, 1), T["first"], rng), state)
-    if (history.outcomes[rows[-20:]] == history.outcomes[rows[0]]).all() and history.losses[rows[0]] == history.losses[rows].min():
+    if (history.outcomes[rows[-20:]] == history.outcomes[rows[0]]).all() and history.losses[
+        rows[0]
+    ] == history.losses[rows].min():
         return Proposal(far_point(history, rng), state)  # a plateau points nowhere
     return None
 
@@ -86,7 +91,9 @@ def _should_probe(history: History, state: State) -> bool:
         return False
     if "probed" in state:  # the last one failed, or its outputs might have agreed by chance
         return len(history) >= state["probed"] + 6 + len(history.pending)
-    due = min(4 * (history.space.dimension + 1), 40)
+    dimension = history.space.dimension
+    # With many parameters one run is cheap, and nothing else can tell noise from slopes.
+    due = 10 if dimension > MANY_PARAMETERS else min(4 * (dimension + 1), 40)
     return len(history) >= due or bool(state.get("suspects_noise"))
 
 
@@ -98,7 +105,9 @@ def _from_model(
     search = Search(history, focus, state, T["kp"], rng)
     model, square = search.model, float(search.outcome @ search.outcome)
     state = state | search.state()
-    state["suspects_noise"] = bool(not model.noisy and len(history) > dimension + 2 and model.noise > T["sus"] * square)
+    state["suspects_noise"] = bool(
+        not model.noisy and len(history) > dimension + 2 and model.noise > T["sus"] * square
+    )
     record, since = state.get("headway", (np.inf, 0))
     if square < 0.9 * record:
         state["headway"] = [square, len(history)]
@@ -112,7 +121,12 @@ def _from_model(
         return Proposal(search.hopeful_point(), state)
     # A large model is built once for several runs, which keeps the time for each one bounded.
     count = 1 + int(len(focus.rows) ** 2 * dimension / 3e7)
-    greedy = not model.noisy and (focus.zoomed or len(focus.rows) > T["gd"] * dimension) and history.asked % 2 == 0
+    count += len(focus.rows) // 80 if len(focus.rows) > 3 * dimension else 0
+    greedy = (
+        not model.noisy
+        and (focus.zoomed or len(focus.rows) > T["gd"] * dimension)
+        and history.asked % 2 == 0
+    )
     points = search.informative_points(count, greedy=greedy)
     if not len(points):
         return Proposal(first_step(history, search.optimum, T["first"], rng), state)

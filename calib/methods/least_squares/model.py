@@ -39,10 +39,15 @@ class Model:
 
     def __init__(self, history: History, focus: Focus, tuning: dict[str, Any] | None) -> None:
         self.frame, self.noisy = focus.frame, seems_noisy(history)
-        self.link = Link(history, T["nfloor"] if self.noisy else T["floor"])
-        inputs, outcomes = self.frame.inputs(history.points[focus.rows]), history.outcomes[focus.rows]
+        self.link = Link(history, self.noisy)
+        inputs, outcomes = (
+            self.frame.inputs(history.points[focus.rows]),
+            history.outcomes[focus.rows],
+        )
         noise = (T["ns"], T["nssd"]) if self.noisy else (T["s"], 4.0)
-        prior = Hyperprior.of(inputs.shape[1], [noise, (T["ng"] if self.noisy else T["g"], T["gsd"])])
+        prior = Hyperprior.of(
+            inputs.shape[1], [noise, (T["ng"] if self.noisy else T["g"], T["gsd"])]
+        )
         regime = [self.noisy, focus.zoomed]
         if tuning is None or tuning["regime"] != regime:
             tuning = {"regime": regime, "logs": prior.centres, "due": 0}
@@ -64,6 +69,8 @@ class Model:
         self.posterior = Posterior(kernel, inputs, linked, self._mixture @ patterns)
         self.amplitude = float(self.posterior.amplitudes.sum())
         self.noise = self.amplitude * self._mixture[0]  # a run's variance, summed over outputs
+        if self.noisy and len(inputs) > T["dn"] * (inputs.shape[1] + 1):
+            self.posterior.condition_on(_denoised(self.posterior, linked))
 
     def residuals(self, inputs: Array) -> Array:
         return self.link.inverse(self.posterior.mean(inputs))
@@ -75,6 +82,21 @@ class Model:
     def _patterns(self, linked: Array) -> Array:
         misfit = np.minimum((linked**2).sum(axis=1) / self._worst, 1e6)
         return np.array([np.ones(len(linked)), misfit ** T["pw"]])
+
+
+def _denoised(fit: Posterior, linked: Array) -> Array:
+    """The runs without the principal components that leave-one-out cannot predict.
+
+    Noise that the model has fitted adds to its loss, least where the simulator is quiet, and would
+    draw a fit of sparse counts towards silence.
+    """
+    trust = 1 / fit.nugget
+    centred = linked - trust @ linked / trust.sum()
+    minor = principal_scores(centred)[:, fit.inputs.shape[1] :]
+    predicted = minor - fit.surprises(minor)
+    skill = trust @ (predicted * minor) / (trust @ predicted**2 + 1e-300)
+    dropped = (1 - skill.clip(0, 1)) / (minor**2).sum(axis=0)
+    return linked - (minor * dropped) @ (minor.T @ centred)
 
 
 def _retune(

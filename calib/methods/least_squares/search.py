@@ -34,7 +34,11 @@ class Search:
         self.outcome = self.model.residuals(self._at[None])[0]
 
     def state(self) -> State:
-        return {"tuning": self.model.tuning, "walls": self.feasibility.state, "optimum": self.optimum}
+        return {
+            "tuning": self.model.tuning,
+            "walls": self.feasibility.state,
+            "optimum": self.optimum,
+        }
 
     def informative_points(self, count: int, *, greedy: bool) -> Array:
         """Up to `count` new points near the optimum; with `greedy`, the first is right on it."""
@@ -42,8 +46,7 @@ class Search:
         information = Information(self._objective, self._at, frame.inputs(self._history.pending))
         tries = 24 if self._many else T["cands"]
         directions = information.directions(rng, tries + count - 1)
-        longest = T["nmaxstep"] if self.model.noisy else T["maxstep"]
-        sizes = longest * 10 ** (-2.5 * rng.random((tries, 1)) ** 2)
+        sizes = self._longest_step() * 10 ** (-2.5 * rng.random((tries, 1)) ** 2)
         sizes[0] = 0
         steps = directions[:tries] * sizes
         steps[-tries // 8 :, lattice] *= 5  # or a parameter with few values might never move
@@ -64,14 +67,24 @@ class Search:
         bound = np.linalg.norm(mean, axis=1) - 2 * np.sqrt(self.model.amplitude * uncertainty)
         return points[np.where(self._allowed(points), bound, np.inf).argmin()]
 
-    def _allowed(self, points: Array) -> Array:
-        history = self._history
-        spent = history.pending if self.model.noisy else tried(history)
-        repeated = (cdist(points, spent[-2000:], "sqeuclidean") < 1e-25).any(axis=1) if self._may_repeat(points) else False
-        return (self.feasibility.shortfall(points) < 0.02) & ~np.asarray(repeated)
+    def _longest_step(self) -> float:
+        """In the model's units, for each coordinate."""
+        model = self.model
+        if not self._many or len(self._focus.rows) > self._space.dimension:
+            return T["nmaxstep"] if model.noisy else T["maxstep"]
+        # Fewer runs than parameters cannot tell a bend from a slope, so the model would not see
+        # the harm in a long step. Go no further than it takes to stand clear of the noise.
+        change = model.amplitude * model.posterior.kernel.gradient_variance().sum()
+        return float(np.clip(np.sqrt(T["snr"] * model.noise / (change + 1e-300)), T["short"], 1))
 
-    def _may_repeat(self, points: Array) -> bool:
-        return not self._many or bool(self._space.lattice.all())
+    def _allowed(self, points: Array) -> Array:
+        """Which points are clear of the walls, or as clear as any, and would not be a repeat."""
+        history, shortfall = self._history, self.feasibility.shortfall(points)
+        allowed = shortfall < shortfall.min(initial=np.inf) + 0.02
+        if self._many and not self._space.lattice.all():
+            return allowed
+        spent = history.pending if self.model.noisy else tried(history)[-2000:]
+        return allowed & ~(cdist(points, spent, "sqeuclidean") < 1e-25).any(axis=1)
 
     def _points(self, inputs: Array) -> Array:
         return self._space.snap(self._frame.points(inputs))
@@ -84,7 +97,9 @@ class Search:
         if not self._many and not focus.zoomed:
             starts.append(self._frame.inputs(self._space.sample(self._rng, 32)))
         inputs = np.clip(np.vstack(starts), focus.low, focus.high)
-        chosen = inputs[np.argsort(objective(inputs))[: 1 if self._many or focus.zoomed else T["starts"]]]
+        chosen = inputs[
+            np.argsort(objective(inputs))[: 1 if self._many or focus.zoomed else T["starts"]]
+        ]
         found = [descend(objective, start, focus.low, focus.high) for start in chosen]
         at = min(found, key=lambda pair: pair[1])[0]
         return self._on_lattice(at) if self._space.lattice.any() else at

@@ -77,7 +77,7 @@ class Objective:
             factor = self._run_metric @ gradients
         if self.feasibility.active:
             point = model.frame.points(at)
-            rise = self.feasibility.shortfall_gradient(point) * model.frame.stretch(point)
+            rise = self.feasibility.shortfall_gradient(point) * model.frame.unit
             gradient += self._wall * self.feasibility.shortfall(point[None])[0] * rise
             factor = np.vstack([factor, np.sqrt(self._wall) * rise])
         return gradient, factor
