@@ -80,7 +80,8 @@ class Evidence:
             return table
         best, tail = table["best"].to_numpy(float), 0.005 / len(table)
         low, high = np.quantile(self.draws.to_numpy(float), [tail, 1 - tail], axis=0)
-        table["astray"] = ~table["at_bound"] & ((best < low) | (best > high))
+        slack = 0.02 * (high - low)  # no draw lies exactly on a bound
+        table["astray"] = (best < low - slack) | (best > high + slack)
         return table.join(margins.margins(self.draws, self.prior))
 
     @cached_property

@@ -11,7 +11,7 @@ from functools import partial
 import matplotlib.style
 import numpy as np
 import pandas as pd
-from matplotlib import ticker
+from matplotlib import dates, ticker
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
@@ -127,12 +127,20 @@ def _fit_panel(caption: str, table: pd.DataFrame, size: tuple[float, float]) -> 
         caption += f" ({_MOST_POINTS} of {count(len(table), 'value')}, with the worst)"
         evenly = np.linspace(0, len(table) - 1, _MOST_POINTS - 1).astype(int)
         table = table.iloc[np.union1d(evenly, table["residual"].abs().fillna(0).argmax())]
-    if table["index"].infer_objects().dtype.kind not in "iufM":
+    where = table["index"].infer_objects()
+    if where.dtype.kind == "M":
+        table = table.assign(index=where.dt.tz_localize(None))  # in the data's own time zone
+    elif where.dtype.kind not in "iuf":
         table = table.assign(index=[label(entry, 24) for entry in table["index"]])
 
     def draw(axes: Axes) -> None:
         plots.draw_fit(axes, "", table)
         axes.legend().remove()  # the page has one for all panels
+        if where.dtype.kind == "M":
+            locator = dates.AutoDateLocator(minticks=2, maxticks=7)
+            axes.xaxis.set(
+                major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator)
+            )
         for bars in axes.findobj(LineCollection):
             bars.set(linewidth=np.clip(100 / len(table), 1, 8))
 
@@ -194,7 +202,7 @@ def _draw_marginal(axes: Axes, values: np.ndarray, prior: np.ndarray, best: floa
         edges = np.histogram_bin_edges(values, 25, (low, high))
         axes.xaxis.set_major_locator(ticker.MaxNLocator(3))
     # From the distribution function, since few of the prior's draws fall within a narrow posterior.
-    levels = np.linspace(0, 1, 21)
+    levels = np.linspace(0, 1, 201)
     below = np.interp(edges, np.quantile(prior, levels), levels)
     axes.stairs(np.histogram(values, edges)[0] / len(values), edges, fill=True, alpha=0.55)
     axes.stairs(np.diff(below), edges, baseline=None, color="0.35", linestyle="--")

@@ -7,6 +7,7 @@ from calib.arrays import Array
 
 _ENDS = 0.05, 0.95
 _WIDE = 0.7  # of the prior's width: the data have not even halved the variance
+_AS_WIDE = 0.9  # whatever the shape
 _ALIKE = 0.7  # the probability that the posterior shares with the prior
 _VALLEY = 0.05  # of the prior's density
 _LEAST_MODE = 0.1  # of the posterior
@@ -46,9 +47,7 @@ def _margin(values: Array, prior: Array) -> dict[str, float | bool]:
     now, before = (np.histogram(one, _BINS, (0, 1))[0] / len(one) for one in (places, usual))
     alike = width >= _WIDE and np.minimum(now, before).sum() >= _ALIKE
     gaps = (now < _VALLEY * before) & (abs(now.cumsum() - 0.5) < 0.5 - _LEAST_MODE)
+    split = bool(gaps.any() and not alike)
+    undetermined = bool(alike or (width >= _AS_WIDE and not split))
     interval = {"median": median, "low": low, "high": high, "start": start, "end": end}
-    return interval | {
-        "width": width,
-        "undetermined": bool(alike),
-        "split": bool(gaps.any() and not alike),
-    }
+    return interval | {"width": width, "undetermined": undetermined, "split": split}

@@ -19,6 +19,7 @@ _TRADE_OFF = 0.9  # rank correlation
 _IMPOSED = 0.3  # correlation in the prior
 _WORTH_NARROWING = 0.1
 _FEW_REPLICATES = 5
+_LOOSE = 0.4  # of the prior's width
 _MANY = 10  # undetermined parameters
 _UNCONFIRMED = "No run has confirmed the best point, so its value is an estimate."
 
@@ -78,6 +79,12 @@ def _floor(evidence: Evidence) -> Answer:
     if _exact(evidence):
         return "Yes", "good", f"{loss}: the data are matched exactly."
     known = outputs.dropna(subset="floor")
+    if known.empty and outputs["unmatched"].any():
+        return (
+            "No",
+            "caution",
+            f"{loss}, and even the surrogate's best fit is not within the noise.",
+        )
     if known.empty:
         lack = "the best point was not run often enough to show the simulator's noise."
         if evidence.history.deterministic:
@@ -182,6 +189,8 @@ def _determined(evidence: Evidence) -> Answer:
     reasons.append(f"The widest 90% interval, that of {names([widest])}, is {width}.")
     if len(tied):
         return "With a trade-off", "caution", " ".join(reasons)
+    if table["width"].max() > _LOOSE:
+        return "Loosely", "unknown", " ".join(reasons)
     return "Yes", "good", " ".join(reasons)
 
 
@@ -192,16 +201,20 @@ def _bounds(evidence: Evidence) -> Answer:
         return "No", "good", "Every best value lies inside its range."
     where = f"The best value is at an end of the range for {names(pressed.index)}."
     # A misfit widens every interval, and a range that is too narrow may be its very cause.
-    if (
-        "undetermined" in pressed
-        and pressed["undetermined"].all()
-        and _matched(evidence)[0] != "No"
-    ):
-        return "Yes", "unknown", f"{where} That says little, as other values fit about as well."
+    sampled = evidence.calibrating and evidence.draws is not None
+    if sampled and not _leaning(pressed).any() and _matched(evidence)[0] != "No":
+        return "Yes", "unknown", f"{where} But the posterior does not press against it."
     cause = (
         "The data may conflict with" if evidence.calibrating else "Better points may lie outside"
     )
     return "Yes", "caution", f"{where} {cause} the range; widen it if you can."
+
+
+def _leaning(table: pd.DataFrame) -> pd.Series:
+    """Whether each posterior gathers at or beside the best value."""
+    slack = 0.1 * (table["high"] - table["low"])
+    beside = table["best"].between(table["low"] - slack, table["high"] + slack)
+    return beside & ~table["undetermined"]
 
 
 def _matched(evidence: Evidence) -> Answer:
