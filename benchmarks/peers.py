@@ -14,7 +14,7 @@ from calib.arrays import Array
 
 
 def dfols(referee: Any, *, radius: float, mode: str = "plain") -> None:
-    """DFO-LS. Modes: its noise settings, one fixed seed, restarts, or fewer than d + 1 runs first."""
+    """DFO-LS: with its noise settings, averaging, one seed, restarts, or a growing first model."""
     import dfols
 
     logging.disable(logging.WARNING)

@@ -93,7 +93,7 @@ def new_imports(
         if difference := labels ^ {label for label, _ in flatten(params)}:
             raise ValueError(
                 f"Earlier run {place} and the study differ in the parameters "
-                f"{listing(sorted(difference))}. Give a value for each of the study's, and no other."
+                f"{listing(sorted(difference))}. Give a value for each of the study's only."
             )
         for name, value in space.fixed.items():
             if not np.array_equal(params[name], value):

@@ -1,4 +1,4 @@
-"""Regressions with narrow valleys, of the kinds in NIST's reference set, for the precision check."""
+"""Regressions with narrow valleys, like those in NIST's reference set, for the precision check."""
 
 import numpy as np
 from scipy.special import expit

@@ -3,6 +3,7 @@
 import time
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -201,10 +202,8 @@ class Referee:
             raise Stop
 
     def watch(self, method: Callable[["Referee"], None]) -> dict[str, Any]:
-        try:
+        with suppress(Stop):
             method(self)
-        except Stop:
-            pass
         case, truth = self.case, self.case.truth
         return {
             "reached": self.reached,

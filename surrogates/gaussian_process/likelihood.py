@@ -18,17 +18,14 @@ from scipy.optimize import minimize
 from surrogates.gaussian_process.kernel import Kernel
 
 JITTER = 1e-12  # relative to the largest covariance
-MOST_SEPARATE_INPUTS = 50  # above this, all inputs share their hyperparameters
-
-T = dict(lin=1.0, linsd=2.0, bend=-1.0, bendsd=1.5, rel=0.7, sep=0.7, ard=50)
 
 
 @dataclass(frozen=True)
 class Hyperprior:
-    """Independent normal priors on the logarithms that `unpack` reads, in this order:
+    """Independent normal priors on the logarithms that `unpack` reads.
 
-    the slope variance, the bend, the weight of each nugget pattern, and then for few inputs each
-    input's relevance (on slope and bend alike) and its extra bend.
+    In order: the slope variance, the bend, the weight of each nugget pattern, each input's
+    relevance (on slope and bend alike), and each input's extra bend.
     """
 
     dimension: int
@@ -38,23 +35,15 @@ class Hyperprior:
     @classmethod
     def of(cls, dimension: int, nuggets: list[tuple[float, float]]) -> "Hyperprior":
         """For inputs of unit spread. `nuggets` gives each pattern's log centre and spread."""
-        rows = [(T["lin"], T["linsd"]), (T["bend"], T["bendsd"]), *nuggets]
-        if 1 < dimension <= T["ard"]:
-            rows += [(0.0, T["rel"])] * dimension + [(0.0, T["sep"])] * dimension
+        rows = [(1.0, 2.0), (-1.0, 1.5), *nuggets, *[(0.0, 0.7)] * (2 * dimension)]
         return cls(dimension, *np.transpose(rows))
-
-    @property
-    def separate(self) -> bool:
-        return 1 < self.dimension <= T["ard"]
 
     def unpack(self, logs: np.ndarray) -> tuple[Kernel, np.ndarray]:
         """The kernel and the weights of the nugget patterns."""
-        relevance = extra = np.zeros(self.dimension)
-        if self.separate:
-            logs, relevance, extra = np.split(logs, [-2 * self.dimension, -self.dimension])
+        relevance, extra = logs[-2 * self.dimension :].reshape(2, -1)
         slopes = np.exp(logs[0] + relevance) / self.dimension
         bends = np.exp(logs[1] + relevance + extra) / self.dimension
-        return Kernel(slopes, bends), np.exp(logs[2:])
+        return Kernel(slopes, bends), np.exp(logs[2 : -2 * self.dimension])
 
 
 def invert(covariance: np.ndarray, nugget: np.ndarray) -> tuple[np.ndarray, float]:
@@ -89,7 +78,7 @@ def negative_log_posterior(
     bent = pull * decay
     by_bend = kernel.bends * ((inputs * (bent @ inputs)).sum(axis=0) - bent.sum(axis=1) @ inputs**2)
     parts = [by_slope.sum(), by_bend.sum(), mixture * (patterns @ pull.diagonal())]
-    gradient = np.hstack([*parts, by_slope + by_bend, by_bend] if prior.separate else parts)
+    gradient = np.hstack([*parts, by_slope + by_bend, by_bend])
     scores = (logs - prior.centres) / prior.spreads
     value = weight / 2 * (freedom * np.log(misfit) + log_determinant) + scores @ scores / 2
     return value, gradient + scores / prior.spreads

@@ -235,7 +235,7 @@ def test_heavy_noise_does_not_make_the_luckiest_run_the_answer():
 
     fits = [calibrate(simulator, {"x": (-1, 1)}, 0.3, 50, seed=seed) for seed in range(8)]
     errors = np.array([fit.best["x"] - 0.3 for fit in fits])
-    # Regression on 40 runs gives 0.5 / sqrt(40); allow twice that. The luckiest run gives about 0.4.
+    # Regression on 40 runs gives 0.5 / sqrt(40); allow twice that. The luckiest run gives 0.4.
     assert (errors**2).sum() < (2 * 0.5) ** 2 / 40 * stats.chi2.ppf(0.99, len(fits))
 
 

@@ -15,7 +15,6 @@ import numpy as np
 
 from calib.arrays import Array
 from calib.methods.least_squares.solver import Curvature, Objective
-from calib.methods.least_squares.tune import T
 from calib.methods.starting import unexplored
 from surrogates.gaussian_process.likelihood import invert
 
@@ -34,7 +33,7 @@ class Information:
             self._whitener = invert(fit.kernel(self._inputs, self._inputs), nugget)[0]
         self._square = float((model.residuals(at[None]) ** 2).sum())
         # No direction is so flat that the optimum would move along it past the prior's range.
-        self._damping = T["lam"] * self._square / len(at) + 1e-100
+        self._damping = 0.1 * self._square / len(at) + 1e-100
 
     def directions(self, rng: np.random.Generator, count: int) -> Array:
         """Rows with a root mean square of one: new directions, or partly the loss's flat ones."""
@@ -61,7 +60,6 @@ class Information:
         )
         turned = (by_gradient * self._curvature.solve(self._damping, by_gradient)).sum(axis=0)
         rank = max(self._curvature.rank(self._damping), 1.0)
-        recovered = (
-            rank * by_value**2 + T["nrho" if self._model.noisy else "rho"] * self._square * turned
-        )
+        slopes_matter = 1.0 if self._model.noisy else 0.2  # exact runs give slopes by themselves
+        recovered = rank * by_value**2 + slopes_matter * self._square * turned
         return recovered / (variance + self._model.nugget(candidates) + 1e-9)

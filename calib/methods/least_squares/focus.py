@@ -13,11 +13,10 @@ import numpy as np
 from calib.arrays import Array
 from calib.history import History
 from calib.methods.least_squares.frame import Frame
-from calib.methods.least_squares.tune import T
 
 
 def capacity(dimension: int) -> int:
-    """The most runs in a model: enough for every slope, and a bound on the time a proposal takes."""
+    """The most runs in a model: enough for every slope, and a bound on a proposal's time."""
     return int(np.clip(min(3 * dimension, max(600, 1.25 * dimension)), 200, 1500))
 
 
@@ -43,18 +42,18 @@ class Attempt:
             return replace(self, seen=len(history))
         trust, kept = self.trust, _local_runs(history)
         if len(old) > kept and new.min() < old.min():
-            trust = min(2 * trust, T["tmax"])
+            trust = min(2 * trust, 16.0)
         elif len(old) > kept and new.min() >= np.partition(old, kept)[kept]:
             trust = max(trust / 2, 1e-3)
         lowest = float(min(old.min(), new.min()))
         # The best basin so far is worth polishing; another, only while it may still overtake.
-        headway = T["polish"] if lowest <= history.losses[history.inside].min() else T["other"]
+        headway = 1e-5 if lowest <= history.losses[history.inside].min() else 0.02
         if lowest < (1 - headway) * self.record:
             return replace(self, seen=len(history), trust=trust, record=lowest, idle=0)
         return replace(self, seen=len(history), trust=trust, idle=self.idle + len(new))
 
     def has_converged(self, history: History) -> bool:
-        return self.idle >= T["idle"] * (history.space.dimension + 1)
+        return self.idle >= 3 * (history.space.dimension + 1)
 
 
 @dataclass(frozen=True)
@@ -96,4 +95,4 @@ class Focus:
 
 
 def _local_runs(history: History) -> int:
-    return int(T["keep"] * (history.space.dimension + 1))
+    return 4 * (history.space.dimension + 1)

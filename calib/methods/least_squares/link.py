@@ -5,7 +5,6 @@ import numpy as np
 from calib.arrays import Array
 from calib.goals.observations import Observations, root_mean_square
 from calib.history import History
-from calib.methods.least_squares.tune import T
 
 
 class Link:
@@ -24,9 +23,7 @@ class Link:
         self._size = np.empty_like(self._target)
         for part in goal.slices.values():
             size = root_mean_square(self._target[part])
-            scatter = np.clip(
-                T["nk"] * root_mean_square(best[part]), T["nfloor"] * size, T["ntop"] * size
-            )
+            scatter = np.clip(1.5 * root_mean_square(best[part]), 0.1 * size, 1.5 * size)
             self._knee[part] += (scatter if noisy else 1e-3 * size) or 1.0
             self._size[part] = size or 1.0
         self._gain = np.hypot(self._knee, self._target)

@@ -4,6 +4,7 @@ from dataclasses import asdict
 
 import numpy as np
 
+from calib.arrays import Array
 from calib.goals.goal import Goal
 from calib.goals.observations import Observations
 from calib.history import History
@@ -11,9 +12,10 @@ from calib.methods.base import Method, Proposal, Recommendation, State
 from calib.methods.least_squares.focus import Attempt, Focus, capacity
 from calib.methods.least_squares.search import Search
 from calib.methods.least_squares.solver import MANY_PARAMETERS
-from calib.methods.least_squares.tune import T
 from calib.methods.starting import far_point, first_step
 from calib.space.space import Space
+
+_FIRST_STEP = 0.5  # in prior standard deviations, for each coordinate
 
 
 class LeastSquares(Method):
@@ -36,7 +38,7 @@ class LeastSquares(Method):
             )
         state = state | {"attempt": asdict(attempt)}
         if (opening := _opening(history, attempt, state, rng)) is not None:
-            return opening
+            return Proposal(opening, state)
         if _should_probe(history, state):
             replicate = history.points[history.best_row()]
             return Proposal(replicate, state | {"probed": len(history)})
@@ -55,7 +57,7 @@ class LeastSquares(Method):
             return super().recommend(history, state, rng)
         # A recommendation is made seldom, so it can afford more of a long study's runs.
         focus = Focus.of(history, attempt, max(capacity(history.space.dimension), 1000))
-        search = Search(history, focus, state, T["kr"], rng)
+        search = Search(history, focus, state, _caution(history, recommending=True), rng)
         losses = np.sqrt(search.model.squares / history.outcomes.shape[1])
         best = np.lexsort([losses, ~history.inside[focus.rows]])[0]
         loss = float(history.goal.loss(search.outcome))
@@ -63,25 +65,28 @@ class LeastSquares(Method):
         return Recommendation(search.optimum, loss, *fallback, search.outcome)
 
 
+def _caution(history: History, *, recommending: bool) -> float:
+    """The weight of the model's variance. Many parameters leave it many ways to be wrong."""
+    if history.space.dimension > MANY_PARAMETERS:
+        return 0.5 if recommending else 0.3
+    return 0.1 if recommending else 0.02
+
+
 def _opening(
     history: History, attempt: Attempt, state: State, rng: np.random.Generator
-) -> Proposal | None:
-    """The start and a few steps around it. The model never waits for d + 1 runs."""
+) -> Array | None:
+    """The start and a few steps around it, or None after that. It never waits for d + 1 runs."""
     space, rows = history.space, attempt.rows(history)
     if history.asked == 0:
-        return Proposal(space.origin, state)
-    lost = len(history.failed) + len(history.missed)
-    if not len(rows) and (lost or attempt.first) and not len(history.pending):
-        return Proposal(far_point(history, rng), state)
-    if len(rows) <= min(T["maxinit"], max(2, int(T["ninit"] * space.dimension) + 1)):
-        base = history.points[rows[0]] if len(rows) else state.get("base", space.origin)
-        if not len(rows) and lost:
-            return Proposal(far_point(history, rng), state)
-        return Proposal(first_step(history, base.clip(0, 1), T["first"], rng), state)
-    if (history.outcomes[rows[-20:]] == history.outcomes[rows[0]]).all() and history.losses[
-        rows[0]
-    ] == history.losses[rows].min():
-        return Proposal(far_point(history, rng), state)  # a plateau points nowhere
+        return space.origin
+    if not len(rows):
+        if len(history.pending) and not len(history.failed) + len(history.missed):
+            return first_step(history, state.get("base", space.origin), _FIRST_STEP, rng)
+        return far_point(history, rng)
+    if len(rows) <= min(8, max(2, space.dimension // 2 + 1)):
+        return first_step(history, history.points[rows[0]].clip(0, 1), _FIRST_STEP, rng)
+    if not np.ptp(history.losses[rows]):
+        return far_point(history, rng)  # a plateau points nowhere
     return None
 
 
@@ -102,32 +107,26 @@ def _from_model(
 ) -> Proposal:
     dimension = history.space.dimension
     focus = Focus.of(history, attempt, capacity(dimension))
-    search = Search(history, focus, state, T["kp"], rng)
+    search = Search(history, focus, state, _caution(history, recommending=False), rng)
     model, square = search.model, float(search.outcome @ search.outcome)
     state = state | search.state()
     state["suspects_noise"] = bool(
-        not model.noisy and len(history) > dimension + 2 and model.noise > T["sus"] * square
+        not model.noisy and len(history) > dimension + 2 and model.noise > 0.1 * square
     )
     record, since = state.get("headway", (np.inf, 0))
     if square < 0.9 * record:
         state["headway"] = [square, len(history)]
-    elif (
-        model.noisy
-        and len(history) - since > 3 * (dimension + 1)
-        and square > 4 * model.noise
-        and history.asked % 3 == 0
-    ):
-        # Stuck well above the noise: this may be the wrong basin.
-        return Proposal(search.hopeful_point(), state)
-    # A large model is built once for several runs, which keeps the time for each one bounded.
-    count = 1 + int(len(focus.rows) ** 2 * dimension / 3e7)
-    count += len(focus.rows) // 80 if len(focus.rows) > 3 * dimension else 0
-    greedy = (
-        not model.noisy
-        and (focus.zoomed or len(focus.rows) > T["gd"] * dimension)
-        and history.asked % 2 == 0
-    )
-    points = search.informative_points(count, greedy=greedy)
+    elif model.noisy and square > 4 * model.noise and len(history) - since > 3 * (dimension + 1):
+        # Stuck well above the noise, perhaps in the wrong basin: look elsewhere now and then.
+        if rng.random() < 1 / 3:
+            return Proposal(search.hopeful_point(), state)
+    greedy = not model.noisy and len(focus.rows) > dimension and history.asked % 2 == 0
+    points = search.informative_points(_batch(len(focus.rows), dimension), greedy=greedy)
     if not len(points):
-        return Proposal(first_step(history, search.optimum, T["first"], rng), state)
+        return Proposal(first_step(history, search.optimum, _FIRST_STEP, rng), state)
     return Proposal(points[0], state | {"queue": points[1:]})
+
+
+def _batch(runs: int, dimension: int) -> int:
+    """How many runs one model proposes. One run barely changes a large model, which is slow."""
+    return 1 + int(runs**2 * dimension / 3e7) + (runs // 80 if runs > 3 * dimension else 0)

@@ -8,11 +8,14 @@ from calib.arrays import Array
 from calib.history import History
 from calib.methods.least_squares.focus import Focus
 from calib.methods.least_squares.link import Link
-from calib.methods.least_squares.tune import T
 from surrogates.gaussian_process.likelihood import Hyperprior, fit_hyperparameters
 from surrogates.gaussian_process.posterior import Posterior, independent_outputs, principal_scores
 
 _COMPONENTS = 20  # of the outputs, from which hyperparameters are learned
+
+# The centre and spread of the priors on log noise and log distrust.
+_NOISY_NUGGETS = [(-4.0, 2.5), (-4.0, 3.0)]
+_EXACT_NUGGETS = [(-9.0, 4.0), (-6.0, 3.0)]
 
 
 def seems_noisy(history: History) -> bool:
@@ -44,10 +47,7 @@ class Model:
             self.frame.inputs(history.points[focus.rows]),
             history.outcomes[focus.rows],
         )
-        noise = (T["ns"], T["nssd"]) if self.noisy else (T["s"], 4.0)
-        prior = Hyperprior.of(
-            inputs.shape[1], [noise, (T["ng"] if self.noisy else T["g"], T["gsd"])]
-        )
+        prior = Hyperprior.of(inputs.shape[1], _NOISY_NUGGETS if self.noisy else _EXACT_NUGGETS)
         regime = [self.noisy, focus.zoomed]
         if tuning is None or tuning["regime"] != regime:
             tuning = {"regime": regime, "logs": prior.centres, "due": 0}
@@ -56,8 +56,7 @@ class Model:
             kernel, (noise_share, _) = prior.unpack(tuning["logs"])
             even = Posterior(kernel, inputs, linked, np.full(len(inputs), noise_share))
             smooth = linked - noise_share * even.weights
-            if T["irls"]:
-                linked = self.link.unbiased(outcomes, linked, smooth)
+            linked = self.link.unbiased(outcomes, linked, smooth)
             outcomes = self.link.inverse(smooth)
         self.squares = (outcomes**2).sum(axis=1)
         self._worst = max((smooth**2).sum(axis=1).max(), 1e-300)
@@ -69,7 +68,7 @@ class Model:
         self.posterior = Posterior(kernel, inputs, linked, self._mixture @ patterns)
         self.amplitude = float(self.posterior.amplitudes.sum())
         self.noise = self.amplitude * self._mixture[0]  # a run's variance, summed over outputs
-        if self.noisy and len(inputs) > T["dn"] * (inputs.shape[1] + 1):
+        if self.noisy and len(inputs) > 2 * (inputs.shape[1] + 1):
             self.posterior.condition_on(_denoised(self.posterior, linked))
 
     def residuals(self, inputs: Array) -> Array:
@@ -81,7 +80,7 @@ class Model:
 
     def _patterns(self, linked: Array) -> Array:
         misfit = np.minimum((linked**2).sum(axis=1) / self._worst, 1e6)
-        return np.array([np.ones(len(linked)), misfit ** T["pw"]])
+        return np.array([np.ones(len(linked)), misfit**2])
 
 
 def _denoised(fit: Posterior, linked: Array) -> Array:
@@ -104,7 +103,7 @@ def _retune(
 ) -> dict[str, Any]:
     # Not whitened: the large components are the ones that the loss depends on.
     scores = principal_scores(linked - linked.mean(axis=0))[:, :_COMPONENTS]
-    weight = min(T["wm"] * independent_outputs(scores), T["wmax"])
-    evaluations, growth = (T["evals"], 0.05) if len(inputs) <= 100 else (12, 0.12)
+    weight = min(2 * independent_outputs(scores), 12)
+    evaluations, growth = (25, 0.05) if len(inputs) <= 100 else (12, 0.12)
     logs = fit_hyperparameters(prior, inputs, scores, patterns, weight, start, evaluations)
     return {"logs": logs, "due": runs + growth * len(inputs)}

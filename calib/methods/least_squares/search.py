@@ -11,7 +11,6 @@ from calib.methods.least_squares.acquisition import Information
 from calib.methods.least_squares.focus import Focus
 from calib.methods.least_squares.model import Model
 from calib.methods.least_squares.solver import MANY_PARAMETERS, Objective, descend
-from calib.methods.least_squares.tune import T
 from calib.methods.starting import tried
 
 
@@ -27,7 +26,7 @@ class Search:
         self.model = Model(history, focus, state.get("tuning"))
         self.feasibility = Feasibility(history, state.get("walls", {}))
         size = max(history.outcomes.shape[1], history.space.dimension)
-        pull = 0.0 if focus.zoomed else T["tie"] * self.model.squares.min() / size
+        pull = 0.0 if focus.zoomed else 0.01 * self.model.squares.min() / size
         self._objective = Objective(self.model, self.feasibility, caution, pull)
         self._at = self._minimise(state.get("optimum"))
         self.optimum = self._points(self._at[None])[0]
@@ -44,7 +43,7 @@ class Search:
         """Up to `count` new points near the optimum; with `greedy`, the first is right on it."""
         rng, frame, lattice = self._rng, self._frame, self._space.lattice
         information = Information(self._objective, self._at, frame.inputs(self._history.pending))
-        tries = 24 if self._many else T["cands"]
+        tries = 24 if self._many else 96
         directions = information.directions(rng, tries + count - 1)
         sizes = self._longest_step() * 10 ** (-2.5 * rng.random((tries, 1)) ** 2)
         sizes[0] = 0
@@ -71,11 +70,11 @@ class Search:
         """In the model's units, for each coordinate."""
         model = self.model
         if not self._many or len(self._focus.rows) > self._space.dimension:
-            return T["nmaxstep"] if model.noisy else T["maxstep"]
+            return 1.0 if model.noisy else 0.4
         # Fewer runs than parameters cannot tell a bend from a slope, so the model would not see
         # the harm in a long step. Go no further than it takes to stand clear of the noise.
         change = model.amplitude * model.posterior.kernel.gradient_variance().sum()
-        return float(np.clip(np.sqrt(T["snr"] * model.noise / (change + 1e-300)), T["short"], 1))
+        return float(np.clip(np.sqrt(20 * model.noise / (change + 1e-300)), 0.2, 1))
 
     def _allowed(self, points: Array) -> Array:
         """Which points are clear of the walls, or as clear as any, and would not be a repeat."""
@@ -97,9 +96,7 @@ class Search:
         if not self._many and not focus.zoomed:
             starts.append(self._frame.inputs(self._space.sample(self._rng, 32)))
         inputs = np.clip(np.vstack(starts), focus.low, focus.high)
-        chosen = inputs[
-            np.argsort(objective(inputs))[: 1 if self._many or focus.zoomed else T["starts"]]
-        ]
+        chosen = inputs[np.argsort(objective(inputs))[: 1 if self._many or focus.zoomed else 2]]
         found = [descend(objective, start, focus.low, focus.high) for start in chosen]
         at = min(found, key=lambda pair: pair[1])[0]
         return self._on_lattice(at) if self._space.lattice.any() else at
