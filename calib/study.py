@@ -70,6 +70,7 @@ class Study:
         self._received = getattr(simulator, "received", dict)
         self._ledger = Ledger(self._space, self._goal, condition)
         identity = None if simulator is None else resuming.fingerprint(simulator)
+        self._progress: dict[str, Any]
         self._store = Store(store)
         self.store = self._store.path
         try:
@@ -188,7 +189,7 @@ class Study:
         compared = list(facts.get("baselines", {}).values()), list(self._baselines.values())
         if facts.get("budget") != self.budget or not resuming.same(*compared):
             progress["plan"] = None
-        self._progress: dict[str, Any] = progress
+        self._progress = progress
         self._facts = setup | {
             "seed": self.seed,
             "budget": self.budget,

@@ -1,7 +1,7 @@
 """`calib demo`: the toolkit at work."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -19,11 +19,16 @@ def demo(
     matplotlib.use("Agg")
     folder.mkdir(parents=True, exist_ok=True)
     fit = _calibrate()
-    fit.plot()[0].figure.savefig(folder / "fit.png", dpi=130)
-    typer.echo(f"\nThe fit is drawn in {folder / 'fit.png'}\n")
+    _save("The fit", fit.plot()[0], folder / "fit.png")
     plan = _allocate()
-    calib.plot_allocations(plan, "ratio").figure.savefig(folder / "allocations.png", dpi=130)
-    typer.echo(f"\nThe allocations that were tried are drawn in {folder / 'allocations.png'}")
+    _save("The search", calib.plot_allocations(plan, "ratio"), folder / "allocations.png")
+    typer.echo(f"The calibration's report is {fit.report(folder / 'fit.html')}")
+    typer.echo(f"The plan's report is {plan.report(folder / 'plan.html')}")
+
+
+def _save(what: str, axes: Any, path: Path) -> None:
+    axes.figure.savefig(path, dpi=130)
+    typer.echo(f"{what} is drawn in {path}\n")
 
 
 def _calibrate() -> "calib.Result":

@@ -12,6 +12,7 @@ import simulators
 import surrogates
 from calib.methods import Hsaga
 from calib.methods.hsaga import genes
+from calib.methods.hsaga.evolution import Settings, evolve
 from calib.methods.hsaga.table_design import Box
 from calib.space.space import Space
 
@@ -63,6 +64,19 @@ def test_it_reaches_the_optimum_and_stops_by_its_rule():
     result = minimize(cost, {"doses": DOSES}, method="hsaga", budget=3000)
     assert result.best["doses"].tolist() == WANTED.tolist()
     assert len(result.runs) < 1000
+
+
+def test_the_stop_rule_ends_the_search_before_the_limit():
+    doses = calib.Allocation(250, [172, 236, 99, 97, 386, 1028, 194])
+    wanted = np.array([0, 117, 67, 66, 0, 0, 0]) + np.linspace(0, 0.3, 7)
+    space, rng = Space({"doses": doses}), np.random.default_rng(0)
+
+    def loss(points):
+        return ((points * doses.unit - wanted) ** 2).sum(axis=1)
+
+    end = evolve(loss, space, np.empty((0, 7)), Settings(), rng)
+    assert end.unchanged == 5 and end.generation < Settings.generations
+    assert doses.decode(end.candidates[0]) == pytest.approx(wanted, abs=2)
 
 
 def test_each_candidate_gets_the_same_five_seeds_and_the_best_is_confirmed():

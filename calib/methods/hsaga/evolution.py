@@ -54,7 +54,7 @@ class Evolution:
         if self.population is None or self.losses is None:
             return self._next_generation(self.batch, losses, breeder)
         if self.annealed is None or self.annealed_losses is None:
-            taken = self._accepted(self.losses, losses, breeder)
+            taken = self._accepted(self.losses, losses, breeder) & self._novel()
             points = np.where(taken[:, None], self.batch, self.population)
             losses = np.where(taken, losses, self.losses)
             children = breeder.offspring(points, losses)
@@ -69,6 +69,12 @@ class Evolution:
         spread = np.median(finite - finite.min()) if len(finite) else 0.0
         allowances = np.array([breeder.random.expovariate(1) for _ in before])
         return after < before + self.temperature * spread * allowances
+
+    def _novel(self) -> Array:
+        """Two candidates may not meet: the place that frees would never let the search settle."""
+        size = len(self.batch)
+        firsts = np.unique(np.vstack([self.candidates, self.batch]), axis=0, return_index=True)[1]
+        return np.isin(size + np.arange(size), firsts)
 
     def _next_generation(self, pool: Array, losses: Array, breeder: Breeder) -> "Evolution":
         """Keep the last generation's best, which is first in the pool, and the best of the rest."""

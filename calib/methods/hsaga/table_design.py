@@ -75,7 +75,7 @@ class Tabulated:
         return self
 
     def predict(self, points: Array) -> Array:
-        """A table has no place for later runs, so its misses there are added, by inverse distance."""
+        """A table has no place for later runs, so its misses there are spread by distance."""
         weights = (cdist(points, self._points, "sqeuclidean") + 1e-12) ** -3.0
         return self._look_up(points) + weights @ self._misses / weights.sum(axis=1, keepdims=True)
 
