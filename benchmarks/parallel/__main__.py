@@ -9,14 +9,13 @@ from benchmarks.parallel import soak, speed
 def main() -> None:
     parser = argparse.ArgumentParser(description=parallel.__doc__)
     parser.add_argument("--only", choices=["speed", "soak"])
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=1)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         if options.only != "soak":
             table = speed.measure(folder, options.seeds)
-            print(table.round(3).to_string(), "\n\nMedians")
-            print(table.median().round(3).to_string(), flush=True)
+            print(table.round(3).to_string(), flush=True)
         if options.only != "speed":
             print("\nSoak:", soak.soak(folder / "soak", runs=1000, kills=20))
             print("\nFull disk:", soak.fill_disk(folder / "full", runs=60))

@@ -90,7 +90,7 @@ def soak(folder: Path, runs: int, kills: int) -> dict[str, int]:
     rng = random.Random(0)
     stored: dict[int, tuple[Any, int]] = {}  # each run as first seen finished, and its calls then
     left = killed = in_transit = 0
-    for mark in sorted(rng.sample(range(1, runs - 3 * WORKERS), kills)):
+    for mark in (runs * (kill + 1) // (kills + 2) for kill in range(kills)):
         driver = Driver(folder, runs)
         earlier = _logged(folder, "returned")
         while len(_logged(folder, "began")) < mark and driver.process.poll() is None:
@@ -99,6 +99,8 @@ def soak(folder: Path, runs: int, kills: int) -> dict[str, int]:
         returned = _logged(folder, "returned") - earlier
         driver.process.kill()
         left += driver.left_processes()
+        if driver.process.returncode not in (0, -signal.SIGKILL):
+            raise RuntimeError("The driver stopped by itself:\n" + "".join(driver.errors[-40:]))
         killed += driver.process.returncode == -signal.SIGKILL
         calls = _logged(folder, "began")
         stored = {seed: (run, calls[seed]) for seed, run in _finished(folder).items()} | stored
