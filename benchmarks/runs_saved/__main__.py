@@ -22,20 +22,20 @@ def default_score(problem: Problem, *, fresh: bool) -> Score:
 
 
 def best_peer(problem: Problem, scores: dict[str, Score]) -> float:
-    """Where BoTorch was cut off it is credited with getting there at once. Optuna is not."""
-    counted = [s.runs for peer, s in scores.items() if not s.censored or "Optuna" not in peer]
-    return min(problem.budget, *counted)
+    """A peer that does not get there counts as the budget."""
+    return min(problem.budget if score.censored else score.runs for score in scores.values())
 
 
 def runs(problems: list[Problem], *, fresh: bool) -> None:
     print(f"| Problem | Parameters | calib | {' | '.join(PEERS)} | Saved |")
     print("|---|" + "--:|" * (len(PEERS) + 3))
-    saved, over_optuna = {}, []
+    saved, over_optuna, at_worst = {}, [], []
     for problem in problems:
         ours = default_score(problem, fresh=fresh)
         scores = {peer: s for peer in PEERS if (s := contest.peer_score(peer, problem))}
         saved[problem.name] = best_peer(problem, scores) / ours.runs
         over_optuna.append(min(s.runs for p, s in scores.items() if "Optuna" in p) / ours.runs)
+        at_worst.append(min(score.runs for score in scores.values()) / ours.runs)
         marks = "~" * (problem.simulate is not None) + "†" * problem.held_out
         cells = [f"{problem.name} {marks}".strip(), problem.dimension, ours]
         cells += [*(scores.get(peer, "") for peer in PEERS), f"{saved[problem.name]:.2f}"]
@@ -53,6 +53,7 @@ def runs(problems: list[Problem], *, fresh: bool) -> None:
     print("\nGeometric mean of runs saved over the best peer on each problem:")
     for name, members in groups.items():
         print(f"  {name}: {geometric_mean(saved[p.name] for p in members):.2f}")
+    print(f"  all, had every cut-off peer got there at once: {geometric_mean(at_worst):.2f}")
     print(f"Over the better of Optuna's samplers: at least {geometric_mean(over_optuna):.1f}")
 
 

@@ -115,11 +115,10 @@ def _from_model(
     )
     record, since = state.get("headway", (np.inf, 0))
     if square < 0.9 * record:
-        state["headway"] = [square, len(history)]
-    elif model.noisy and square > 4 * model.noise and len(history) - since > 3 * (dimension + 1):
-        # Stuck well above the noise, perhaps in the wrong basin: look elsewhere now and then.
-        if rng.random() < 1 / 3:
-            return Proposal(search.hopeful_point(), state)
+        state["headway"] = record, since = square, len(history)
+    stuck = len(history) - since > 3 * (dimension + 1) and square > 4 * model.noise
+    if model.noisy and stuck and rng.random() < 1 / 3:
+        return Proposal(search.hopeful_point(), state)  # this may be the wrong basin
     greedy = not model.noisy and len(focus.rows) > dimension and history.asked % 2 == 0
     points = search.informative_points(_batch(len(focus.rows), dimension), greedy=greedy)
     if not len(points):
