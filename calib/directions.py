@@ -25,7 +25,8 @@ class Directions:
     """Of `parameters` independent directions, the runs differ along `explored`.
 
     Along `determined` of those, a move of one prior standard deviation changes the outputs by more
-    than their noise and the model's own doubt. Along the rest, the data cannot tell values apart.
+    than their noise, and by three times the model's doubt. Along the rest, the runs so far
+    cannot tell values apart.
     """
 
     parameters: int
@@ -38,7 +39,9 @@ class Directions:
             f"determine {self.determined} of those."
         )
         if self.determined < self.parameters:
-            text += " Other parameter sets may fit as well; best is one near the start."
+            text += (
+                " Other parameter sets may fit as well; the search favours those near the start."
+            )
         return text
 
 
@@ -62,5 +65,5 @@ def directions(result: Result) -> Directions:
         doubt = (turns.T @ axes) ** 2 @ fit.kernel.gradient_variance()
         doubt -= ((fit.whitener @ gradients @ turns) ** 2).sum(axis=0)
     noise = max(result.verdict.loss**2, model.noise / len(jacobian))
-    bar = np.maximum(noise + model.amplitude * doubt, _LEAST_EFFECT**2 * effects.max())
+    bar = np.maximum(noise + 3**2 * model.amplitude * doubt, _LEAST_EFFECT**2 * effects.max())
     return Directions(history.space.dimension, len(axes), int((effects > bar).sum()))

@@ -34,7 +34,8 @@ def runs(problems: list[Problem], *, fresh: bool) -> None:
         ours = default_score(problem, fresh=fresh)
         scores = {peer: s for peer in PEERS if (s := contest.peer_score(peer, problem))}
         saved[problem.name] = best_peer(problem, scores) / ours.runs
-        over_optuna.append(min(s.runs for p, s in scores.items() if "Optuna" in p) / ours.runs)
+        if optuna := [score.runs for peer, score in scores.items() if "Optuna" in peer]:
+            over_optuna.append(min(optuna) / ours.runs)
         at_worst.append(min(score.runs for score in scores.values()) / ours.runs)
         marks = "~" * (problem.simulate is not None) + "†" * problem.held_out
         cells = [f"{problem.name} {marks}".strip(), problem.dimension, ours]
@@ -54,7 +55,7 @@ def runs(problems: list[Problem], *, fresh: bool) -> None:
     for name, members in groups.items():
         print(f"  {name}: {geometric_mean(saved[p.name] for p in members):.2f}")
     print(f"  all, had every cut-off peer got there at once: {geometric_mean(at_worst):.2f}")
-    print(f"Over the better of Optuna's samplers: at least {geometric_mean(over_optuna):.1f}")
+    print(f"Over Optuna's better sampler, where run: at least {geometric_mean(over_optuna):.1f}")
 
 
 def errors(problems: list[Problem], *, fresh: bool) -> None:

@@ -17,10 +17,11 @@ Entrant = Callable[[Referee], None]
 SEEDS = 9
 PROBLEMS = [*small.PROBLEMS, *medium.PROBLEMS, *large.PROBLEMS]
 
-# Optuna and BoTorch think for up to seconds a run, so they get fewer runs than the budget.
+# Optuna and BoTorch think for up to seconds a run, so they get fewer runs than the budget, and
+# none on the largest problems.
 _SLOW_LIMITS = {
-    "Optuna TPE": {"small": 300, "medium": 600, "large": 300},
-    "Optuna GP": {"small": 100, "medium": 100},
+    "Optuna TPE": {"small": 300, "medium": 600},
+    "Optuna GP": {"small": 200, "medium": 100},
     "BoTorch": {"small": 40},
 }
 
@@ -105,8 +106,11 @@ def median_runs(
         def play(seed: int = seed, cap: int = cap) -> dict[str, object]:
             return Referee(Case(problem, seed), cap).watch(entrant)
 
-        record = cached(f"runs_saved/{problem.name}/{name}-{seed}", play, fresh=fresh)
-        reached.append(record["reached"] or np.inf)
+        key = f"runs_saved/{problem.name}/{name}-{seed}"
+        record = cached(key, play, fresh=fresh)
+        if record["reached"] is None and record["limit"] < cap:
+            record = cached(key, play, fresh=True)
+        reached.append(record["reached"] if (record["reached"] or np.inf) <= limit else np.inf)
         if reached.count(np.inf) > SEEDS // 2:
             return None
     return float(np.median(reached))

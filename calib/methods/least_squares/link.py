@@ -3,7 +3,7 @@
 import numpy as np
 
 from calib.arrays import Array
-from calib.goals.observations import Observations, root_mean_square
+from calib.goals.observations import Observations
 from calib.history import History
 
 
@@ -19,13 +19,14 @@ class Link:
         goal = history.goal
         assert isinstance(goal, Observations)
         self._target = goal.offset / history.scale
-        self._knee, best = abs(self._target), history.outcomes[history.best_row()]
-        self._size = np.empty_like(self._target)
-        for part in goal.slices.values():
-            size = root_mean_square(self._target[part])
-            scatter = np.clip(1.5 * root_mean_square(best[part]), 0.1 * size, 1.5 * size)
-            self._knee[part] += (scatter if noisy else 1e-3 * size) or 1.0
-            self._size[part] = size or 1.0
+        starts = np.array([part.start for part in goal.slices.values()])
+        size = _size_by_output(self._target, starts)
+        floor = 1e-3 * size
+        if noisy:
+            scatter = _size_by_output(history.outcomes[history.best_row()], starts)
+            floor = np.clip(1.5 * scatter, 0.1 * size, 1.5 * size)
+        self._size = np.where(size > 0, size, 1.0)
+        self._knee = abs(self._target) + np.where(size > 0, floor, 1.0)
         self._gain = np.hypot(self._knee, self._target)
         self._shift = np.arcsinh(self._target / self._knee)
 
@@ -50,3 +51,9 @@ class Link:
         working = smooth + (residuals - fitted) / self.slope(fitted)
         most = 3 * (self._gain + self._size)  # so that a run that blows up is still tamed
         return linked + np.clip(working - linked, -most, most)
+
+
+def _size_by_output(values: Array, starts: Array) -> Array:
+    """For each entry, the root mean square of the named output that it belongs to."""
+    counts = np.diff(starts, append=len(values))
+    return np.sqrt(np.add.reduceat(values**2, starts) / counts).repeat(counts)

@@ -31,11 +31,7 @@ class LeastSquares(Method):
     def propose(self, history: History, state: State, rng: np.random.Generator) -> Proposal:
         attempt = Attempt(**state.get("attempt", {})).updated(history)
         if attempt.has_converged(history):
-            fresh = Attempt(first=history.asked, seen=len(history))
-            start = far_point(history, rng)
-            return Proposal(
-                start, {"attempt": asdict(fresh), "base": start, "walls": state.get("walls", {})}
-            )
+            return _restart(history, state, rng)
         state = state | {"attempt": asdict(attempt)}
         if (opening := _opening(history, attempt, state, rng)) is not None:
             return Proposal(opening, state)
@@ -49,8 +45,8 @@ class LeastSquares(Method):
     def recommend(self, history: History, state: State, rng: np.random.Generator) -> Recommendation:
         attempt = Attempt(**state.get("attempt", {})).updated(history)
         rows = attempt.rows(history)
-        if attempt.first and (len(rows) < 3 or history.best_row() not in rows):
-            row = history.best_row()  # an earlier attempt has converged on it
+        row = _best_run(history)
+        if attempt.first and (len(rows) < 3 or row not in rows):  # an earlier attempt did best
             loss = float(history.losses[row])
             return Recommendation(history.points[row], loss, row, loss, history.outcomes[row])
         if len(rows) < 3:
@@ -58,11 +54,32 @@ class LeastSquares(Method):
         # A recommendation is made seldom, so it can afford more of a long study's runs.
         focus = Focus.of(history, attempt, max(capacity(history.space.dimension), 1000))
         search = Search(history, focus, state, _caution(history, recommending=True), rng)
-        losses = np.sqrt(search.model.squares / history.outcomes.shape[1])
-        best = np.lexsort([losses, ~history.inside[focus.rows]])[0]
         loss = float(history.goal.loss(search.outcome))
-        fallback = int(focus.rows[best]), float(losses[best])
-        return Recommendation(search.optimum, loss, *fallback, search.outcome)
+        row_loss = float(history.losses[row])
+        if search.model.noisy:  # judge runs without their luck
+            losses = np.sqrt(search.model.squares / history.outcomes.shape[1])
+            best = np.lexsort([losses, ~history.inside[focus.rows]])[0]
+            row, row_loss = int(focus.rows[best]), float(losses[best])
+        return Recommendation(search.optimum, loss, row, row_loss, search.outcome)
+
+
+def _restart(history: History, state: State, rng: np.random.Generator) -> Proposal:
+    """Begin another attempt far away, in case a better basin lies elsewhere."""
+    start = far_point(history, rng)
+    fresh = {
+        "attempt": asdict(Attempt(first=history.asked, seen=len(history))),
+        "base": start,
+        "walls": state.get("walls", {}),
+    }
+    return Proposal(start, fresh)
+
+
+def _best_run(history: History) -> int:
+    """The run with the lowest loss, or among equal fits the one nearest the start."""
+    best, space = history.best_row(), history.space
+    equal = history.losses <= history.losses[best] * (1 + 1e-7) + 1e-9
+    rows = np.flatnonzero(equal & (history.inside == history.inside[best]))
+    return int(rows[(((history.points[rows] - space.origin) / space.spread) ** 2).sum(1).argmin()])
 
 
 def _caution(history: History, *, recommending: bool) -> float:

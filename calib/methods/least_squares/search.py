@@ -25,9 +25,7 @@ class Search:
         self._many = history.space.dimension > MANY_PARAMETERS
         self.model = Model(history, focus, state.get("tuning"))
         self.feasibility = Feasibility(history, state.get("walls", {}))
-        size = max(history.outcomes.shape[1], history.space.dimension)
-        pull = 0.0 if focus.zoomed else 0.01 * self.model.squares.min() / size
-        self._objective = Objective(self.model, self.feasibility, caution, pull)
+        self._objective = Objective(self.model, self.feasibility, caution, self._pull())
         self._at = self._minimise(state.get("optimum"))
         self.optimum = self._points(self._at[None])[0]
         self.outcome = self.model.residuals(self._at[None])[0]
@@ -65,6 +63,19 @@ class Search:
         mean, uncertainty = self.model.posterior.predict(self._frame.inputs(points))
         bound = np.linalg.norm(mean, axis=1) - 2 * np.sqrt(self.model.amplitude * uncertainty)
         return points[np.where(self._allowed(points), bound, np.inf).argmin()]
+
+    def _pull(self) -> float:
+        """The cost of each squared standard deviation between a point and the start."""
+        history, dimension = self._history, self._space.dimension
+        if self._focus.zoomed:
+            return 0.0
+        outputs, worth = history.outcomes.shape[1], 0.01 * self.model.squares.min()
+        # With fewer outputs than parameters the fit soon gets good by a long way round. Keep
+        # pulling it back as new directions are learned, and let go only to polish it at the end.
+        polishing = history.remaining is not None and history.remaining < history.spent / 4
+        if outputs < dimension and not polishing:
+            worth = max(worth, 1e-3 * outputs * history.losses[:9].min() ** 2)
+        return worth / max(outputs, dimension)
 
     def _longest_step(self) -> float:
         """In the model's units, for each coordinate."""
