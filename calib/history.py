@@ -169,8 +169,11 @@ class Ledger:
 
     def _no_coincidence(self, values: Array, site: int) -> bool:
         """Small counts repeat by chance, and so do outbreaks that die out."""
-        if len(np.unique(values)) >= 8:
+        distinct = len(np.unique(values))
+        if distinct >= 8:
             return True
+        if distinct < 3 and self._agreements < 2:
+            return False
         elsewhere = (
             v for v, at in zip(self._values, self._sites.view(), strict=True) if at != site
         )

@@ -1,6 +1,7 @@
 """Reading a stored study back."""
 
 import os
+from importlib.metadata import version
 
 import numpy as np
 
@@ -32,7 +33,8 @@ def load(store: str | os.PathLike[str]) -> Result:
     if stored and stored.pop("finished") == len(runs) - len(ledger.pending):
         verdict = Verdict(**stored)
     elif len(history):
-        state = progress["state"] if method.describe() == facts["method"] else {}
+        same = (facts["method"], facts["version"]) == (method.describe(), version("calib-toolkit"))
+        state = progress["state"] if same else {}
         rng = np.random.default_rng([facts["seed"], len(runs), 1])
         with one_thread():
             advice = method.recommend(history, state, rng)

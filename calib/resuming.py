@@ -25,10 +25,10 @@ def fingerprint(simulator: Callable[..., Any]) -> dict[str, Any]:
     if hasattr(simulator, "fingerprint"):
         return plain.copy({"class": type(simulator).__name__, **simulator.fingerprint()})
     if isinstance(simulator, functools.partial):
-        bound = {**dict(enumerate(simulator.args)), **simulator.keywords}
+        bound = [*enumerate(simulator.args), *simulator.keywords.items()]
         settings = {
             f"argument {name}": _digest(plain.dumps(value)) if np.ndim(value) else plain.copy(value)
-            for name, value in bound.items()
+            for name, value in bound
             if isinstance(value, int | float | str | np.number | np.ndarray)
         }
         return fingerprint(simulator.func) | settings

@@ -183,6 +183,7 @@ class Study:
             "goal": self._goal.describe(),
             "method": self._method.describe(),
             "conditioned": self._ledger.condition is not None,
+            "version": version("calib-toolkit"),  # a method's state is not part of the format
         }
         same = not changed and resuming.same({name: facts.get(name) for name in setup}, setup)
         progress = facts["progress"] if same else {"state": {}, "plan": None}
@@ -196,7 +197,6 @@ class Study:
             "baselines": self._baselines,
             "given": self._given,
             "simulator": identity or facts.get("simulator"),
-            "version": version("calib-toolkit"),
         }
         self._store.write(changed, self._facts | {"progress": progress, "verdict": None})
 

@@ -42,10 +42,22 @@ def notes(result: Result) -> list[str]:
         calibrating = isinstance(result.history.goal, Observations)
         cause = "the data may conflict with" if calibrating else "better points may lie outside"
         found.append(f"At a bound: {listing(pressed)}; {cause} the range. Widen it if you can.")
+    counts = result.directions() if _may_be_undetermined(result) else None
+    if counts and counts.determined < counts.parameters:
+        found.append(str(counts))
     if failed := [run for run in result.records if run.status == "failed"]:
         reason = (failed[-1].failure or "").strip().rpartition("\n")[2]
         found.append(f"Run {failed[-1].id} was the last to fail: {reason:.200}")
     return found
+
+
+def _may_be_undetermined(result: Result) -> bool:
+    """Whether to fit a model just to count directions: few runs or outputs for the parameters."""
+    history = result.history
+    if result.verdict is None or not isinstance(history.goal, Observations):
+        return False
+    dimension = history.space.dimension
+    return dimension > min(12, len(history) - 1, history.outcomes.shape[1])
 
 
 def at_bounds(result: Result) -> list[str]:

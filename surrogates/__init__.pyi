@@ -1,12 +1,12 @@
-from .forest import ForestMixture as ForestMixture
-from .improvement import expected_improvement as expected_improvement
-from .mixture import Mixture as Mixture
 from .fidelity import compare as compare
 from .fidelity_scores import plot_errors as plot_errors
 from .fidelity_scores import score_predictions as score_predictions
+from .forest import ForestMixture as ForestMixture
+from .gaussian_process.estimator import GaussianProcess as GaussianProcess
+from .improvement import expected_improvement as expected_improvement
 from .linear import Linear as Linear
+from .mixture import Mixture as Mixture
 from .network import EluNetwork as EluNetwork
 from .persistence import load as load
 from .persistence import save as save
 from .table import InterpolationTable as InterpolationTable
-from .gaussian_process.estimator import GaussianProcess as GaussianProcess

@@ -103,7 +103,8 @@ class Observations(Goal):
 
     def table(self) -> pd.DataFrame:
         """A row for each entry of an outcome: its `output`, its `index` and what was `observed`."""
-        names, labels = [], []
+        names: list[str] = []
+        labels: list[Any] = []
         for name in self.slices:
             index, present = self.outputs[name].index, self.present[name]
             labels += (np.flatnonzero(present) if index is None else index[present]).tolist()

@@ -1,10 +1,10 @@
+from .auto import Auto as Auto
 from .base import Method as Method
 from .base import Proposal as Proposal
 from .base import Recommendation as Recommendation
-from .least_squares.method import LeastSquares as LeastSquares
+from .bayesian.method import Bayesian as Bayesian
 from .bolfi_forest import BolfiForest as BolfiForest
 from .bolfi_forest import BolfiMixture as BolfiMixture
 from .bolfi_gp import BolfiGP as BolfiGP
-from .bayesian.method import Bayesian as Bayesian
 from .hsaga.method import Hsaga as Hsaga
-from .auto import Auto as Auto
+from .least_squares.method import LeastSquares as LeastSquares

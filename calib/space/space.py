@@ -168,7 +168,7 @@ def flatten(params: Params) -> Iterator[tuple[str, Any]]:
 
 
 def _in_cube(points: Array) -> Array:
-    return (abs(points - 0.5) <= 0.5 + 1e-12).all(axis=-1)
+    return np.asarray((abs(points - 0.5) <= 0.5 + 1e-12).all(axis=-1))
 
 
 def _parts(key: Key) -> tuple[str, ...]:

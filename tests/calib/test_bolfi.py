@@ -215,3 +215,11 @@ def test_without_elfi_the_message_says_what_to_install(monkeypatch):
         fit(method="bolfi-gp")
     with pytest.raises(ImportError, match=r"calib-toolkit\[elfi\]"):
         calib.from_elfi(object())
+
+
+def test_a_users_discrepancy_also_decides_best_without_noise():
+    method = BolfiForest(discrepancy=lambda simulated, observed: abs(simulated[0] - 0.9))
+    result = calib.calibrate(
+        lambda params: [params["x"]], {"x": (0, 1)}, [0.1], budget=25, method=method
+    )
+    assert result.best["x"] == min(result.runs["x"], key=lambda x: abs(x - 0.9))
