@@ -15,6 +15,7 @@ from typing import Any
 
 import loky
 import psutil
+from loky.backend.context import LokyContext
 
 from calib.process import uninterrupted
 from calib.running import guard, inside
@@ -88,7 +89,11 @@ class Worker:
         self._first_size: int | None = None
         self._loaded_at = float("inf")
         self._pool = loky.ProcessPoolExecutor(
-            1, initializer=inside.start, initargs=(os.getpid(),), env=_environment(siblings)
+            max_workers=1,
+            context=LokyContext(),  # by name it may be joblib's copy, which is slower to start
+            initializer=inside.start,
+            initargs=(os.getpid(),),
+            env=_environment(siblings),
         )
         self._loading = self._pool.submit(inside.load, packed, list(sys.path))
         self._loading.add_done_callback(self._note_loaded)
