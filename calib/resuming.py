@@ -27,9 +27,11 @@ def fingerprint(simulator: Callable[..., Any]) -> dict[str, Any]:
     if isinstance(simulator, functools.partial):
         bound = [*enumerate(simulator.args), *simulator.keywords.items()]
         settings = {
-            f"argument {name}": _digest(plain.dumps(value)) if np.ndim(value) else plain.copy(value)
+            f"argument {name}": plain.copy(value)
+            if np.isscalar(value)
+            else _digest(plain.dumps(value))
             for name, value in bound
-            if isinstance(value, int | float | str | np.number | np.ndarray)
+            if isinstance(value, int | float | str | np.number | np.ndarray | tuple | list | dict)
         }
         return fingerprint(simulator.func) | settings
     return {"source": _digest(_source(inspect.unwrap(simulator)))}

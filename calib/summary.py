@@ -33,11 +33,13 @@ def describe(result: Result) -> str:
 def notes(result: Result) -> list[str]:
     found = []
     if result.verdict is not None and result.verdict.fell_back:
+        confirming = [run for run in result.records if run.kind == "confirmation"]
+        trouble = (
+            "did not hold up" if any(run.usable for run in confirming) else "had no usable run"
+        )
         beaten = result.records[result.verdict.runs[0]].kind == "baseline"
         instead = "a baseline that beat it" if beaten else "the most promising point that was run"
-        found.append(
-            f"The recommended point did not hold up in confirmation, so best is {instead}."
-        )
+        found.append(f"The recommended point {trouble} in confirmation, so best is {instead}.")
     if pressed := at_bounds(result):
         calibrating = isinstance(result.history.goal, Observations)
         cause = "the data may conflict with" if calibrating else "better points may lie outside"
