@@ -12,7 +12,7 @@ import pandas as pd
 import calib
 from calib.arrays import Array
 
-SIZES = [(10, 100, 200), (10, 100, 1000), (30, 100, 200), (817, 1000, 200), (5, 100_000, 60)]
+SIZES = [(10, 100, 200), (10, 100, 600), (30, 100, 200), (817, 1000, 100), (5, 100_000, 30)]
 
 
 def _seconds(work: Callable[[], Any]) -> tuple[Any, float]:

@@ -24,30 +24,35 @@ def fit(name: str, number: int, **options: Any) -> calib.Result:
     return calib.calibrate(simulator, parameters, observation(name, number)[0], **options)
 
 
-def c2st(reference: Array, draws: Array) -> float:
-    """sbibm's classifier two-sample test. An accuracy of 0.5 means that they look alike."""
+def c2st(reference: Array, draws: Array, scored: int = 5) -> float:
+    """sbibm's classifier two-sample test. An accuracy of 0.5 means that they look alike.
+
+    Scoring fewer than its five folds is quicker and noisier, with the same expectation.
+    """
     samples = (np.vstack([reference, draws]) - reference.mean(0)) / reference.std(0, ddof=1)
     labels = np.repeat([0, 1], [len(reference), len(draws)])
     width = 10 * samples.shape[1]
     network = MLPClassifier(hidden_layer_sizes=(width, width), max_iter=10_000, random_state=1)
-    folds = KFold(5, shuffle=True, random_state=1)
+    folds = list(KFold(5, shuffle=True, random_state=1).split(samples))[:scored]
     return float(cross_val_score(network, samples.astype(np.float32), labels, cv=folds).mean())
 
 
-def score(name: str, number: int, count: int, fresh: bool) -> float:
+def score(name: str, number: int, count: int, folds: int, fresh: bool) -> float:
+    drawn = max(count, 2000)  # so that the smaller tests share one fit
+
     def draw() -> Any:
-        return fit(name, number).posterior(count).to_numpy().tolist()
+        return fit(name, number).posterior(drawn).to_numpy().tolist()
 
-    draws = np.array(cached(f"posterior/{name}/draws-{count}-{number}", draw, fresh=fresh))
-    return c2st(observation(name, number)[1][:count], draws)
+    draws = np.array(cached(f"posterior/{name}/draws-{drawn}-{number}", draw, fresh=fresh))
+    return c2st(observation(name, number)[1][:count], draws[:count], folds)
 
 
-def measure(names: list[str], count: int, fresh: bool) -> pd.DataFrame:
+def measure(names: list[str], count: int, folds: int, fresh: bool) -> pd.DataFrame:
     rows = {
         name: [
             cached(
-                f"posterior/{name}/c2st-{count}-{number}",
-                partial(score, name, number, count, fresh),
+                f"posterior/{name}/c2st-{count}-{folds}-{number}",
+                partial(score, name, number, count, folds, fresh),
                 fresh=fresh,
             )
             for number in range(1, 11)

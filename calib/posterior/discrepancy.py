@@ -41,8 +41,8 @@ def estimate(
 ) -> Array:
     """The variance (m,) of independent noise that stands for the residuals of `which` outputs.
 
-    It is larger than theirs where neighbouring residuals are alike, since a model that is wrong in the
-    same way for ten days has been wrong once, and where few residuals are left to measure it.
+    It is larger than theirs where neighbouring residuals are alike, since a model that is wrong
+    in the same way for ten days has been wrong once, and where few are left to measure it.
     """
     shape = spread**2 + groups.spread(groups.mean(spread**2))
     scaled, sizes = residuals / np.sqrt(shape), groups.sizes
