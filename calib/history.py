@@ -169,6 +169,10 @@ class Ledger:
 
     def _no_coincidence(self, values: Array, site: int) -> bool:
         """Small counts repeat by chance, and so do outbreaks that die out."""
+        runs = np.array(self._values[-200:])
+        counts = values[varying_counts(runs)]
+        if 0 < len(counts) and len(np.unique(counts)) < 8:  # however rich the other outputs are
+            return False
         distinct = len(np.unique(values))
         if distinct >= 8:
             return True
@@ -179,6 +183,11 @@ class Ledger:
         )
         seen_elsewhere = any(np.array_equal(values, other) for other in elsewhere)
         return not seen_elsewhere and bool((values != np.rint(values)).any())
+
+
+def varying_counts(values: Array) -> Array:
+    """Which columns hold whole numbers in every row, and not always the same."""
+    return (abs(values - np.rint(values)) < 1e-6).all(axis=0) & (np.ptp(values, axis=0) > 0.5)
 
 
 def _failed(run: Run, reason: str) -> Run:

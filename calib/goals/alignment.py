@@ -17,7 +17,7 @@ def align(name: str, simulated: Output, observed: Output, present: Array) -> Arr
         raise OutputMismatch(
             f"Output {name!r} has {_extent(simulated)}, but its observations have "
             f"{_extent(observed)}. Return the same number, mark gaps in the observations with "
-            "NaN, or make both pandas Series to match them by index."
+            "NaN, or give both a pandas index to match by, as with set_index('day')."
         )
     return simulated.values.ravel()[present]
 
@@ -30,11 +30,19 @@ def _extent(output: Output) -> str:
 def _by_label(simulated: pd.Index | None, observed: pd.Index | None) -> bool:
     if simulated is None or observed is None or simulated.equals(observed):
         return False
-    # Pandas numbers the rows of a Series that was given no index. Beside dates or names, those
-    # numbers are not labels.
+    # Pandas numbers the rows of a Series that was given no index. Those numbers are labels only
+    # beside numbers that someone chose.
     return not any(
-        isinstance(one, pd.RangeIndex) and one.start == 0 and other.dtype.kind not in "iuf"
+        _is_row_numbers(one) and (other.dtype.kind not in "iuf" or _is_row_numbers(other))
         for one, other in ((simulated, observed), (observed, simulated))
+    )
+
+
+def _is_row_numbers(index: pd.Index) -> bool:
+    return isinstance(index, pd.RangeIndex) and (index.start, index.step, index.name) == (
+        0,
+        1,
+        None,
     )
 
 

@@ -11,6 +11,8 @@ from calib.arrays import Array
 
 UNNAMED = "output"
 
+_AXES = {"age", "day", "hour", "month", "step", "t", "time", "week", "year"}
+
 
 @dataclass(frozen=True)
 class Output:
@@ -56,4 +58,7 @@ def _indexed(frame: pd.DataFrame) -> pd.DataFrame:
     if not isinstance(frame.index, pd.RangeIndex) or frame.index.name is not None:
         return frame
     labels = [name for name, column in frame.items() if as_output(column) is None]
+    first = frame.columns[0] if frame.shape[1] > 1 else None
+    if str(first).strip().lower() in _AXES and frame[first].is_monotonic_increasing:
+        labels = list(dict.fromkeys([first, *labels]))
     return frame.set_index(labels) if labels else frame

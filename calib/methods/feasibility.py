@@ -43,6 +43,10 @@ class Feasibility:
     def active(self) -> bool:
         return bool(self._walls)
 
+    def lift(self) -> None:
+        """Ignore the walls, to test them."""
+        self._walls = []
+
     def shortfall(self, points: Array) -> Array:
         """For each row, how much less likely a usable run is than is acceptable; 0 where it is."""
         total = np.zeros(len(points))

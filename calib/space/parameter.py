@@ -45,4 +45,4 @@ class Parameter(ABC):
         """Each row of `coordinates` moved to an allowed point."""
         if not self.lattice:
             return coordinates
-        return np.array([self.encode(self.decode(row)) for row in coordinates])
+        return np.reshape([self.encode(self.decode(row)) for row in coordinates], coordinates.shape)

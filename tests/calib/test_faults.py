@@ -272,3 +272,13 @@ def test_data_that_conflict_with_the_range_are_pointed_out():
     assert fit.runs["p"].between(0, 1).all()
     assert fit.best["p"] == pytest.approx(1)
     assert "conflict with the range" in repr(fit)
+
+
+@pytest.mark.parametrize("seed", [0, 9])
+def test_sparse_counts_beside_a_smooth_curve_are_not_taken_for_deterministic(seed):
+    def simulator(params, seed):
+        return {"y": decay(params), "deaths": np.random.default_rng(seed).poisson(params["c"], 12)}
+
+    observed = {"y": OBSERVED, "deaths": [0] * 10 + [1, 1]}
+    fit = calibrate(simulator, RANGES | {"c": (0, 1)}, observed, 40, seed=seed)
+    assert fit.history.deterministic is False

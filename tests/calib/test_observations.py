@@ -36,6 +36,7 @@ def test_each_output_counts_by_the_size_of_its_own_observations():
         (pd.Series({"old": 1, "young": 2}), {"young": 2, "old": 1}),
         ({"old": 1, "young": 2}, pd.Series({"young": 2, "old": 1})),
         (pd.DataFrame({"n": [1, 2, 3, 4]}, DATES), pd.DataFrame({"date": DATES[2:], "n": [3, 4]})),
+        (pd.DataFrame({"day": [0, 1, 2], "n": [5, 6, 7]}), pd.DataFrame({"Day": [2], "n": [7]})),
         ({"north": {"cases": [1, 2]}}, {"north": {"cases": [None, 2]}}),
         ({"y": np.eye(2)}, [[1, np.nan], [0, 1]]),
         ([1, 2], np.ma.array([1, -999], mask=[False, True])),
@@ -50,6 +51,7 @@ def test_outputs_are_matched_by_name_and_index(outputs, observed):
     ("outputs", "observed", "words"),
     [
         (pd.Series([1, 2], [1, 2]), pd.Series([1, 2], [2, 3]), "no value at 3"),
+        (pd.Series([1, 2, 3]), pd.Series([1, 2]), "3 values.*2 values"),
         (pd.Series([1, 2], [1, 1]), pd.Series([1], [1]), "more than one value at 1"),
         (pd.Series([1, 2, 3, 4], DATES), pd.Series([1], ["01/02/2024"]), "not dates"),
     ],

@@ -146,3 +146,8 @@ def test_bad_input_is_refused_before_any_run(change, words):
     with pytest.raises(ValueError, match=words):
         calib.calibrate(**call | change)
     assert not calls
+
+
+def test_a_discrete_prior_is_searched():
+    fit = calib.calibrate(lambda p: p["n"], {"n": stats.poisson(3)}, 5, budget=15, store=":memory:")
+    assert fit.best == {"n": 5}

@@ -231,7 +231,9 @@ def test_bad_arguments_are_refused_before_a_store_is_made(options):
 
 
 SCRIPT = """
-import ctypes, os, subprocess, calib
+import ctypes, os, signal, subprocess, calib
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits 'ignore'
 
 def note(file, text):
     with open(file, "a") as log:

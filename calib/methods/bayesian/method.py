@@ -46,9 +46,10 @@ class Bayesian(Method):
         point: Array | None
         if starting:
             point = _first_point(history, rng)
-        elif history.deterministic is None and not state.get("probed"):
+        elif _should_probe(history, state):
             # Only the same point under another seed can show whether there is noise.
-            point, ids, state = history.points[history.best_row()], [], state | {"probed": True}
+            point, ids = history.points[history.best_row()], []
+            state = state | {"probes": state.get("probes", 0) + 1}
         elif np.ptp(history.losses) == 0:
             point = far_point(history, rng)
         else:
@@ -113,6 +114,12 @@ def _solve(
     best = search.lowest(focus)
     learned = {"model": model.learned, "walls": walls.state, "optimum": best}
     return model, search, best, state | learned
+
+
+def _should_probe(history: History, state: State) -> bool:
+    """One number may agree by chance, so it takes two repeats, one after the other."""
+    running = among(history.points[history.best_row()][None], history.pending)[0]
+    return history.deterministic is None and state.get("probes", 0) < 2 and not running
 
 
 def _is_starting(history: History) -> bool:

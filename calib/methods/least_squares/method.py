@@ -7,7 +7,7 @@ import numpy as np
 from calib.arrays import Array
 from calib.goals.goal import Goal
 from calib.goals.observations import Observations
-from calib.history import History
+from calib.history import History, varying_counts
 from calib.methods.base import Method, Proposal, Recommendation, State
 from calib.methods.least_squares.focus import Attempt, Focus, capacity
 from calib.methods.least_squares.search import Search
@@ -36,7 +36,7 @@ class LeastSquares(Method):
         if (opening := _opening(history, attempt, state, rng)) is not None:
             return Proposal(opening, state)
         if _should_probe(history, state):
-            replicate = history.points[history.best_row()]
+            replicate = history.points[_row_to_repeat(history, state)]
             return Proposal(replicate, state | {"probed": len(history)})
         if len(queue := state.get("queue", ())):
             return Proposal(queue[0], state | {"queue": queue[1:]})
@@ -112,11 +112,20 @@ def _should_probe(history: History, state: State) -> bool:
     if history.deterministic is not None or not history.inside.any():
         return False
     if "probed" in state:  # the last one failed, or its outputs might have agreed by chance
-        return len(history) >= state["probed"] + 6 + len(history.pending)
+        return len(history) >= state["probed"] + 3 + len(history.pending)
     dimension = history.space.dimension
     # With many parameters one run is cheap, and nothing else can tell noise from slopes.
     due = 10 if dimension > MANY_PARAMETERS else min(4 * (dimension + 1), 40)
     return len(history) >= due or bool(state.get("suspects_noise"))
+
+
+def _row_to_repeat(history: History, state: State) -> int:
+    """The best run; or if that settled nothing, the one whose counts are least likely to recur."""
+    outputs = history.outcomes[-200:] * history.scale + history.goal.offset
+    sizes = abs(outputs[:, varying_counts(outputs)]).sum(axis=1) * history.inside[-200:]
+    if "probed" not in state or not sizes.any():
+        return history.best_row()
+    return len(history) - len(sizes) + int(sizes.argmax())
 
 
 def _from_model(
@@ -124,7 +133,9 @@ def _from_model(
 ) -> Proposal:
     dimension = history.space.dimension
     focus = Focus.of(history, attempt, capacity(dimension))
-    search = Search(history, focus, state, _caution(history, recommending=False), rng)
+    defiant, state = _defiance(history, state)
+    caution = _caution(history, recommending=False)
+    search = Search(history, focus, state, caution, rng, defiant=defiant)
     model, square = search.model, float(search.outcome @ search.outcome)
     state = state | search.state()
     state["suspects_noise"] = bool(
@@ -141,6 +152,19 @@ def _from_model(
     if not len(points):
         return Proposal(first_step(history, search.optimum, _FIRST_STEP, rng), state)
     return Proposal(points[0], state | {"queue": points[1:]})
+
+
+def _defiance(history: History, state: State) -> tuple[bool, State]:
+    """Whether to ignore the walls this once, which is done ever more rarely while they stand.
+
+    A few unlucky crashes look like a wall, and only a run beyond it can show that it is none.
+    """
+    if not any(wall["stands"] for wall in state.get("walls", {}).values()):
+        return False, state | {"defy": [history.asked + 4, 4]}
+    due, gap = state.get("defy", (history.asked, 4))
+    if history.asked < due:
+        return False, state
+    return True, state | {"defy": [history.asked + 2 * gap, 2 * gap]}
 
 
 def _batch(runs: int, dimension: int) -> int:

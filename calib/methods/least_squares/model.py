@@ -36,6 +36,7 @@ class Model:
 
     Attributes:
         squares: The summed squared residual at each run, without its noise.
+        lowest: The least of those among runs inside the cube.
         amplitude: Turns the posterior's uncertainty into a variance summed over the outputs.
         tuning: The hyperparameters and when to learn them again, to pass to the next model.
     """
@@ -59,6 +60,8 @@ class Model:
             linked = self.link.unbiased(outcomes, linked, smooth)
             outcomes = self.link.inverse(smooth)
         self.squares = (outcomes**2).sum(axis=1)
+        inside = history.inside[focus.rows]
+        self.lowest = float(self.squares[inside | ~inside.any()].min())
         self._worst = max((smooth**2).sum(axis=1).max(), 1e-300)
         patterns = self._patterns(smooth)
         if len(history) >= tuning["due"]:

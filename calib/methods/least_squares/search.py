@@ -15,16 +15,28 @@ from calib.methods.starting import tried
 
 
 class Search:
-    """`caution` weighs the model's variance against its mean in the search for the optimum."""
+    """`caution` weighs the model's variance against its mean in the search for the optimum.
+
+    A `defiant` search ignores the walls around failing regions.
+    """
 
     def __init__(
-        self, history: History, focus: Focus, state: State, caution: float, rng: np.random.Generator
+        self,
+        history: History,
+        focus: Focus,
+        state: State,
+        caution: float,
+        rng: np.random.Generator,
+        *,
+        defiant: bool = False,
     ) -> None:
         self._history, self._focus, self._rng = history, focus, rng
         self._space, self._frame = history.space, focus.frame
         self._many = history.space.dimension > MANY_PARAMETERS
         self.model = Model(history, focus, state.get("tuning"))
         self.feasibility = Feasibility(history, state.get("walls", {}))
+        if defiant:
+            self.feasibility.lift()
         self._objective = Objective(self.model, self.feasibility, caution, self._pull())
         self._at = self._minimise(state.get("optimum"))
         self.optimum = self._points(self._at[None])[0]

@@ -95,8 +95,7 @@ class Objective:
 
     @cached_property
     def _wall(self) -> float:
-        squares = self.model.squares
-        return _WALL * max(squares.min(), 1e-3 * float(np.median(squares)))
+        return _WALL * max(self.model.lowest, 1e-3 * float(np.median(self.model.squares)))
 
 
 def descend(objective: Objective, at: Array, low: Array, high: Array) -> tuple[Array, float]:
