@@ -1,3 +1,4 @@
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
+from scipy import stats
 
 import calib
 from calib import plain
@@ -239,3 +241,22 @@ def test_plain_values_come_back_exactly(value):
 @given(npst.arrays(npst.floating_dtypes() | npst.integer_dtypes(), npst.array_shapes(min_side=0)))
 def test_arrays_come_back_exactly(array):
     np.testing.assert_array_equal(plain.copy(array), array, strict=True)
+
+
+def test_a_store_of_format_1_opens_whole_and_resumes():
+    path = shutil.copy(Path(__file__).parent / "stores/format-1.calib", "old.calib")
+    dates = pd.date_range("2024-01-01", periods=3)
+
+    def simulator(params):
+        return {"y": pd.Series(params["a"] * np.arange(3) + params["n"] + params["b"], dates)}
+
+    old = calib.load(path)
+    assert old.runs["status"].tolist() == ["ok", "ok", "failed", "ok", "ok", "ok", "pending"]
+    assert old.runs["failure"][2] == "node lost"
+    for run in (run for run in old.records if run.status == "ok"):
+        assert run.outputs["y"].to_dict() == simulator(run.params)["y"].to_dict()
+    parameters = {"a": (0, 4), "n": calib.Integer(1, 5), "b": stats.norm(0, 1), "k": 2}
+    observed = {"y": pd.Series([3, np.nan, 7], dates)}
+    fit = calibrate(simulator, parameters, observed, budget=25, store=path)
+    assert fit.runs["a"][:7].equals(old.runs["a"])
+    assert fit.best["a"] == pytest.approx(2, abs=0.01)
