@@ -18,7 +18,9 @@ _LARGEST = 1e30
 _FINEST = 1e-4  # of the scale: no output is believed more exactly than this
 _GRAIN = 0.4  # of the step between counts: nor is a count, though every run gave the same
 _LEVELS = (0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95)  # of a series' total
-_TIMING_MARGIN = 0.3  # in the log determinant of the error with which the parameters are read
+# Timing is the safer form where the model misses the data's shape, so it wins unless it reads the
+# parameters worse by this much, in the log determinant of their error.
+_TIMING_MARGIN = 0.3
 
 
 class _Form(NamedTuple):
@@ -43,6 +45,7 @@ class Warping:
             _Output(outputs[:, part], goal.offset[part], scale[part], goal.noise.get(name), noisy)
             for name, part in goal.slices.items()
         ]
+        self._timed = False
         self._take([output.form for output in self._outputs])
 
     def choose(self, near: Neighbourhood) -> None:
@@ -54,8 +57,12 @@ class Warping:
         self._take([output.form for output in self._outputs])
         if any(output.timing for output in self._outputs):
             forms = [output.timing or output.form for output in self._outputs]
-            timing = _reading_error(np.hstack([form.deviations for form in forms]), near)
-            if timing < _reading_error(self.deviations, near) - _TIMING_MARGIN:
+            # It is never given up again: the runs that it finds near flatter the other form.
+            self._timed = self._timed or (
+                _reading_error(np.hstack([form.deviations for form in forms]), near)
+                < _reading_error(self.deviations, near) + _TIMING_MARGIN
+            )
+            if self._timed:
                 self._take(forms)
 
     def _take(self, forms: list[_Form]) -> None:

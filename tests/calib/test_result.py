@@ -95,3 +95,15 @@ def test_among_equal_fits_the_one_nearest_the_start_is_kept():
     ranges, observed = {"a": (0, 1), "b": (0, 1)}, simulator({"a": 0.6, "b": 0.6})
     fit = calib.calibrate(simulator, ranges, observed, budget=120, store=":memory:")
     assert fit.best == pytest.approx({"a": 0.6, "b": 0.6}, abs=0.03)
+
+
+@pytest.mark.parametrize("seed", [0, 2, 5])
+def test_the_outbreaks_posterior_respects_its_bed_days(seed):
+    model = Outbreak()
+    fit = calib.calibrate(
+        model, model.parameters, model.observed, budget=60, seed=seed, store=":memory:"
+    )
+    # 763 boys spent 1,559 days in bed, so recovery is no faster than about 763 / 1559 a day.
+    # That total varies by 1 / sqrt(763), and a step of a tenth of a day adds 2.5%.
+    fastest = 763 / 1559 * 1.025 * (1 + 3 / np.sqrt(763))
+    assert fit.posterior(500)["gamma"].median() < fastest
