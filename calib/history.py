@@ -163,16 +163,17 @@ class Ledger:
         if not np.allclose(values, self._values[site], rtol=1e-11, atol=0):
             self._deterministic = False
         elif self._deterministic is None:
+            counts = values[varying_counts(np.array(self._values[-200:]))]
+            if len(counts) and not counts.any():
+                return  # a rate of zero gives zeros under every seed
             self._agreements += 1
-            if self._agreements >= 4 or self._no_coincidence(values, site):
+            # Few distinct counts may agree by chance, however rich the other outputs are.
+            sparse = 0 < len(np.unique(counts)) < 8
+            if self._agreements >= 4 or (not sparse and self._no_coincidence(values, site)):
                 self._deterministic = True
 
     def _no_coincidence(self, values: Array, site: int) -> bool:
         """Small counts repeat by chance, and so do outbreaks that die out."""
-        runs = np.array(self._values[-200:])
-        counts = values[varying_counts(runs)]
-        if 0 < len(counts) and len(np.unique(counts)) < 8:  # however rich the other outputs are
-            return False
         distinct = len(np.unique(values))
         if distinct >= 8:
             return True

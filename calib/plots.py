@@ -70,7 +70,7 @@ def draw_progress(axes: Axes, table: pd.DataFrame) -> None:
     ):
         axes.plot(rows["id"] + 1, rows["loss"], "o", ms=3, color=colour, label=f"{kind} run")
     axes.step(table["id"] + 1, table["lowest"], where="post", color="C0", label="lowest so far")
-    if table["loss"].min() > 0 and table["loss"].max() > 5 * table["loss"].min():
+    if table["loss"].min() > 0 and table["loss"].max() > 30 * table["loss"].min():
         axes.set_yscale("log")
     axes.set(title="progress", xlabel="run", ylabel="loss")
-    axes.legend(frameon=False)
+    axes.legend(loc="upper right", fontsize="small", framealpha=0.7)

@@ -36,7 +36,14 @@ def _calibrate() -> "calib.Result":
 
     model = simulators.Outbreak()
     typer.echo("Influenza in a boarding school, 1978: a stochastic SIR model, 14 daily counts.\n")
-    fit = calib.calibrate(model, model.parameters, model.observed, budget=40, store=":memory:")
+    fit = calib.calibrate(
+        model,
+        model.parameters,
+        model.observed,
+        budget=40,
+        condition=lambda outputs: outputs["in_bed"].sum() > 100,  # this outbreak took off
+        store=":memory:",
+    )
     typer.echo(fit)
     return fit
 

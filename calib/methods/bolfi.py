@@ -108,7 +108,8 @@ class Bolfi(Method):
     def _evidence(self, history: History) -> Evidence:
         values = history.losses
         if self.discrepancy is not None and isinstance(history.goal, Observations):
-            values = np.array([self._measure(history.goal, row) for row in _outputs(history)])
+            outputs = history.goal.restore(history.outcomes, history.scale)
+            values = np.array([self._measure(history.goal, row) for row in outputs])
         finite = np.isfinite(values)
         if finite.any():  # a log distance is minus infinity at an exact match
             values = np.where(np.isneginf(values), values[finite].min() - 1, values)
@@ -146,13 +147,6 @@ def draw_seed(rng: np.random.Generator) -> int:
 
 def _has_start(space: Space) -> bool:
     return any(getattr(block.parameter, "start", None) is not None for block in space.blocks)
-
-
-def _outputs(history: History) -> Array:
-    """Undo the scaling, and its rounding: a count of zero must not come back as -1e-16."""
-    outputs = history.outcomes * history.scale + np.asarray(history.goal.offset)
-    rounding = 4 * np.finfo(float).eps * (abs(outputs) + np.abs(history.goal.offset))
-    return np.where(abs(outputs - np.rint(outputs)) <= rounding, np.rint(outputs), outputs)
 
 
 def _as_observed(goal: Observations, values: Array) -> Any:
