@@ -20,7 +20,7 @@ _GRAIN = 0.4  # of the step between counts: nor is a count, though every run gav
 _LEVELS = (0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95)  # of a series' total
 # Timing is the safer form where the model misses the data's shape, so it wins unless it reads the
 # parameters worse by this much, in the log determinant of their error.
-_TIMING_MARGIN = 0.3
+_TIMING_MARGIN = 1.0
 
 
 class _Form(NamedTuple):
