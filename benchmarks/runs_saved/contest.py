@@ -9,13 +9,13 @@ import numpy as np
 import calib
 from benchmarks import peers
 from benchmarks.common import cached
-from benchmarks.runs_saved import large, medium, small
+from benchmarks.runs_saved import large, medium, small, unseen
 from benchmarks.runs_saved.problem import Case, Problem, Referee
 
 Entrant = Callable[[Referee], None]
 
 SEEDS = 9
-PROBLEMS = [*small.PROBLEMS, *medium.PROBLEMS, *large.PROBLEMS]
+PROBLEMS = [*small.PROBLEMS, *medium.PROBLEMS, *large.PROBLEMS, *unseen.PROBLEMS]
 
 # Optuna and BoTorch think for up to seconds a run, so they get fewer runs than the budget, and
 # none on the largest problems.
