@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numba import njit
+from numba.extending import register_jitable
 
 from .population import (
     CHILD_GROUPS,
@@ -28,14 +29,16 @@ from .prefetch import prefetch
 _LOOK_AHEAD = 6  # cases
 _NEVER = np.iinfo(np.int16).max
 _BLOCK = 32  # people that share a flag in the calendar of infections
-_LATENT = (0.3, 0.5, 0.2)  # chances of 1, 2 and 3 days: mean 1.9
-_INFECTIOUS = (0.0, 0.0, 0.3, 0.4, 0.2, 0.1)  # chances of 1 to 6 days: mean 4.1
+_LATENT = (0.3, 0.5, 0.2, 0.0, 0.0, 0.0)  # chances of 1 to 6 days: mean 1.9
+_INFECTIOUS = (0.0, 0.0, 0.3, 0.4, 0.2, 0.1)  # mean 4.1
 _NEIGHBOURHOOD, _COMMUNITY = int(Kind.NEIGHBOURHOOD), int(Kind.COMMUNITY)
 # A person's random streams: one for each kind of group, then these.
 _ILLNESS, _TRIPS, _VISITS = range(len(Kind), len(Kind) + 3)
 
 # These helpers allocate nothing, and counting references to their arrays would double a run's time.
-_inline = njit(cache=True, forceinline=True, error_model="numpy", _nrt=False)
+# Unlike `njit`, this compiles no wrapper for Python, and no copy for each constant argument.
+# Indices are widened to 64 bits where they are read, since each other type is compiled anew.
+_inline = register_jitable(forceinline=True, no_cfunc_wrapper=True, error_model="numpy", _nrt=False)
 
 
 class Scenario(NamedTuple):
@@ -87,7 +90,7 @@ def _duration(chances: tuple[float, ...], mean: float, key: np.uint64) -> int:
 
 
 @_inline
-def is_vaccinated(population: Population, scenario: Scenario, person: int, day: int) -> int:
+def _is_vaccinated(population: Population, scenario: Scenario, person: int, day: int) -> int:
     """Doses go down a queue, so a larger number of doses reaches the same people and more."""
     age = population.age[person]
     if day < scenario.vaccine_day or scenario.doses[age] == 0:
@@ -116,7 +119,7 @@ def _public_range(population: Population, kind: int, neighbourhood: int) -> tupl
 @_inline
 def _home_range(population: Population, kind: int, household: int) -> tuple[int, int]:
     if kind >= _NEIGHBOURHOOD:
-        return _public_range(population, kind, population.neighbourhood[household])
+        return _public_range(population, kind, np.int64(population.neighbourhood[household]))
     first, width = household, 1
     if kind == Kind.HOUSEHOLD_CLUSTER:
         width = HOUSEHOLDS_PER_CLUSTER
@@ -155,7 +158,7 @@ def _mix(
         period = int(_uniform(key, draw + 2) * periods)
         draw += 3
         if kind > _COMMUNITY:
-            person = population.day_members[person]
+            person = np.int64(population.day_members[person])
         day_of_illness = visit if visit >= 0 else period >> (per_day - 1)
         day = case.onset + day_of_illness
         if day >= min(infected[person], scenario.days):
@@ -163,7 +166,7 @@ def _mix(
         public_by_day = visit < 0 and _NEIGHBOURHOOD <= kind <= _COMMUNITY and period % 2 == 0
         if public_by_day and _is_away(scenario, case, day_of_illness):
             continue
-        age, protected = population.age[person], is_vaccinated(population, scenario, person, day)
+        age, protected = population.age[person], _is_vaccinated(population, scenario, person, day)
         if level < pairs * scenario.hazard[kind, case.adult, case.vaccinated, age, protected]:
             infected[person] = day
             calendar[day, person // _BLOCK] = True
@@ -178,12 +181,12 @@ def _spread(
     calendar: np.ndarray,
 ) -> None:
     """Book every infection that a new case will cause. An earlier one may yet overtake each."""
-    key, day = _split(scenario.key, person), infected[person]
+    key, day = _split(scenario.key, person), np.int64(infected[person])
     illness = _split(key, _ILLNESS)
     case = _Case(
         key,
         int(population.age[person] >= CHILD_GROUPS),
-        is_vaccinated(population, scenario, person, day),
+        _is_vaccinated(population, scenario, person, day),
         day + _duration(_LATENT, scenario.latent_days, _split(illness, 0)),
         _duration(_INFECTIOUS, scenario.infectious_days, _split(illness, 1)),
     )
@@ -193,7 +196,7 @@ def _spread(
     group = population.day_group[person]
     if group >= 0:
         members = population.day_group_start[group], population.day_group_start[group + 1]
-        kind = population.day_group_kind[group]
+        kind = np.int64(population.day_group_kind[group])
         _mix(population, scenario, case, kind, members, -1, infected, calendar)
     neighbourhoods = len(population.neighbourhood_start) - 1
     for visit in range(case.duration):
@@ -204,7 +207,7 @@ def _spread(
                 _mix(population, scenario, case, kind, members, visit, infected, calendar)
 
 
-@njit(cache=True)
+@_inline
 def _new_cases(infected: np.ndarray, flags: np.ndarray, day: int, out: np.ndarray) -> int:
     """List in `out` those infected on `day`, looking only in flagged blocks; return how many."""
     count = np.uint64(0)  # unsigned indices skip the test for wrapping round
@@ -239,30 +242,30 @@ def infection_days(
     infected = np.full(people, _NEVER, np.int16)
     # Flags instead of queues: each day's cases come up in order of address, which suits the cache.
     calendar = np.zeros((scenario.days, people // _BLOCK + 1), bool)
-    _run(population, scenario, imports, infected, calendar)
+    _run(population, scenario, imports, infected, calendar, np.empty(people + 1, np.int32))
     infected[infected == _NEVER] = -1
     return infected
 
 
-@njit(cache=True, error_model="numpy", nogil=True)
+@njit(cache=True, error_model="numpy", nogil=True, no_cfunc_wrapper=True, _nrt=False)
 def _run(
     population: Population,
     scenario: Scenario,
     imports: tuple[np.ndarray, ...],
     infected: np.ndarray,
     calendar: np.ndarray,
+    today: np.ndarray,
 ) -> None:
     imported, import_day, passes_vaccine = imports
-    for i, person in enumerate(imported):
-        day = import_day[i]
-        exposed = passes_vaccine[i] or not is_vaccinated(population, scenario, person, day)
+    for i in range(len(imported)):
+        person, day = imported[i], import_day[i]
+        exposed = passes_vaccine[i] or not _is_vaccinated(population, scenario, person, day)
         if exposed and day < min(infected[person], scenario.days):
             infected[person] = day
             calendar[day, person // _BLOCK] = True
-    today = np.empty(len(infected) + 1, np.int32)
     for day in range(scenario.days):
         cases = _new_cases(infected, calendar[day], day, today)
         for i in range(cases):
             if i + 2 * _LOOK_AHEAD < cases:
                 _prepare(population, infected, today[i + _LOOK_AHEAD], today[i + 2 * _LOOK_AHEAD])
-            _spread(population, scenario, today[i], infected, calendar)
+            _spread(population, scenario, np.int64(today[i]), infected, calendar)
