@@ -1,17 +1,16 @@
 """An `ElfiModel` as a calibration."""
 
 import dataclasses
-import functools
 from typing import Any
 
 import numpy as np
 
-from calib import plain, resuming
 from calib.api import calibrate
 from calib.arrays import Array
 from calib.elfi_priors import Priors, ancestors, attributes
 from calib.errors import listing
 from calib.goals.observations import Observations
+from calib.identity.fingerprints import reach
 from calib.methods import registry
 from calib.methods.base import Method
 from calib.methods.bolfi import Bolfi
@@ -82,19 +81,20 @@ class ElfiSimulator:
         nodes = set(self._summaries).union(*(ancestors(self._model, n) for n in self._summaries))
         for name in self._model.parameter_names:
             nodes -= {name, *ancestors(self._model, name)}
+        held: dict[str, Any] = {}
         # ELFI gives unnamed nodes random names, which start with an underscore.
-        return {f"node {name}": self._describe(name) for name in nodes if name[0] != "_"}
+        named = sorted(name for name in nodes if name[0] != "_")
+        inputs = {f"node {name}": self._inputs(name, f"node {name}", held) for name in named}
+        return inputs | reach(held)
 
-    def _describe(self, name: str) -> Any:
+    def _inputs(self, name: str, label: str, held: dict[str, Any]) -> list[Any]:
+        """The node's parents. Its constant or operation, and unnamed parents', go in `held`."""
         state = attributes(self._model, name)
-        if "_output" in state:
-            value = state["_output"]
-            return plain.dumps(value) if np.asarray(value).dtype != object else type(value).__name__
-        function = state["_operation"]
-        # elfi.tools.vectorize holds the user's function as an argument of a partial.
-        inner = filter(callable, function.args) if isinstance(function, functools.partial) else ()
-        parents = [self._describe(p) if p[0] == "_" else p for p in self._model.get_parents(name)]
-        return [*map(resuming.fingerprint, (function, *inner)), *parents]
+        held[label] = state["_output"] if "_output" in state else state["_operation"]
+        return [
+            self._inputs(parent, f"{label}'s input {at}", held) if parent[0] == "_" else parent
+            for at, parent in enumerate(self._model.get_parents(name), start=1)
+        ]
 
     def _operation(self, name: str | None) -> Any:
         return attributes(self._model, name)["_operation"] if name else None

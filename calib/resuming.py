@@ -1,52 +1,26 @@
 """Whether the runs in a store belong to the study that opens it."""
 
-import ast
-import functools
-import hashlib
-import inspect
 import operator
-import textwrap
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
-from types import CodeType
 from typing import Any
 
 import numpy as np
 
 from calib import plain
 from calib.errors import StoreError, listing
+from calib.identity.fingerprints import Fingerprint, differences
+from calib.identity.values import digest
 from calib.runs import UNKNOWN_SEED, Params, Run
 from calib.space.space import Space, flatten
 
 
-def fingerprint(simulator: Callable[..., Any]) -> dict[str, Any]:
-    """Plain data that changes when the simulator does: its source, or what it says of itself."""
-    if hasattr(simulator, "fingerprint"):
-        return plain.copy({"class": type(simulator).__name__, **simulator.fingerprint()})
-    if isinstance(simulator, functools.partial):
-        bound = [*enumerate(simulator.args), *simulator.keywords.items()]
-        settings = {
-            f"argument {name}": plain.copy(value)
-            if np.isscalar(value)
-            else _digest(plain.dumps(value))
-            for name, value in bound
-            if isinstance(value, int | float | str | np.number | np.ndarray | tuple | list | dict)
-        }
-        return fingerprint(simulator.func) | settings
-    return {"source": _digest(_source(inspect.unwrap(simulator)))}
-
-
-def check_simulator(path: Path | None, stored: dict[str, Any], now: dict[str, Any]) -> None:
-    changes = [
-        f"its {name} was {stored.get(name)!r} and is now {now.get(name)!r}"
-        for name in sorted(stored.keys() | now.keys())
-        if plain.dumps(stored.get(name)) != plain.dumps(now.get(name))
-    ]
-    if changes:
+def check_simulator(path: Path | None, stored: Fingerprint, now: Fingerprint) -> None:
+    if changes := differences(stored, now):
         raise StoreError(
-            f"The simulator has changed since {path} was written: {'; '.join(changes)}. Use a new "
-            "store, or pass same_simulator=True if the change does not affect the outputs."
+            f"The simulator has changed since {path} was written: {'; '.join(changes[:8])}. Use a "
+            "new store, or pass same_simulator=True if the change does not affect the outputs."
         )
 
 
@@ -120,27 +94,4 @@ def new_imports(
 
 
 def _content(run: Run) -> str:
-    return _digest(plain.dumps([sorted(flatten(run.params)), run.outputs, run.seed]))
-
-
-def _source(function: Any) -> str:
-    """The syntax tree, so that comments and layout are free to change."""
-    owner = function if inspect.isroutine(function) else type(function)
-    code = getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
-    if getattr(owner, "__name__", "") != "<lambda>":  # whose source is the whole calling line
-        try:
-            return ast.unparse(ast.parse(textwrap.dedent(inspect.getsource(owner))))
-        except (OSError, TypeError, SyntaxError):
-            pass  # typed at a prompt, or compiled
-    return _instructions(code) if code else getattr(owner, "__qualname__", "")
-
-
-def _instructions(constant: Any) -> str:
-    if isinstance(constant, CodeType):
-        inner = [_instructions(item) for item in constant.co_consts]
-        return repr((constant.co_code, constant.co_names, inner))
-    return repr(sorted(map(repr, constant)) if isinstance(constant, frozenset) else constant)
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:12]
+    return digest(plain.dumps([sorted(flatten(run.params)), run.outputs, run.seed]))

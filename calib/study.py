@@ -4,7 +4,9 @@ import copy
 import os
 import traceback
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import asdict, replace
+from functools import partial
 from importlib.metadata import version
 from typing import Any, Self
 
@@ -18,6 +20,7 @@ from calib.errors import StudyFinished, whole_number
 from calib.goals import choosing
 from calib.goals.objective import ObjectiveSpec
 from calib.history import History, Ledger
+from calib.identity import fingerprints
 from calib.methods import registry
 from calib.methods.base import Method, Recommendation
 from calib.process import one_thread, uninterrupted
@@ -67,9 +70,13 @@ class Study:
         check_room(self.budget, len(self._baselines))
         self._method = registry.resolve(method, self._goal)
         self._method.check(self._space, self._goal)
-        self._received = getattr(simulator, "received", dict)
+        # A program may get its values rounded to a template's width; those are the ones to record.
+        received = getattr(type(simulator), "received", None)
+        self._received = partial(received, simulator) if callable(received) else dict
         self._ledger = Ledger(self._space, self._goal, condition)
-        identity = None if simulator is None else resuming.fingerprint(simulator)
+        identity = None if simulator is None else fingerprints.fingerprint(simulator)
+        self._simulator: Any = None  # once the store is known to be its own
+        self._has_finished_a_run = False
         self._progress: dict[str, Any]
         self._store = Store(store)
         self.store = self._store.path
@@ -78,6 +85,7 @@ class Study:
         except BaseException:
             self.close()
             raise
+        self._simulator = simulator
 
     def __enter__(self) -> Self:
         return self
@@ -96,7 +104,10 @@ class Study:
 
     def close(self) -> None:
         """Release the store, so that another study may open it."""
-        self._store.close()
+        try:
+            self._excuse_what_varies()
+        finally:
+            self._store.close()
 
     @property
     def runs(self) -> list[Run]:
@@ -169,8 +180,9 @@ class Study:
     def _open(self, seed: int | None, identity: Any, same_simulator: bool, given: Any) -> None:
         facts, runs = self._store.read()
         resuming.check_parameters(self.store, runs, self._space)
-        if runs and identity and facts["simulator"] and not same_simulator:
-            resuming.check_simulator(self.store, facts["simulator"], identity)
+        stored = facts.get("simulator")
+        if runs and identity and stored and not same_simulator:
+            resuming.check_simulator(self.store, stored, identity)
         self._given = draws.prepare(given, self._space.names, facts, begun=bool(runs))
         self._ledger.extend(replace(run, condition_met=True, objective=None) for run in runs)
         if self._ledger.mismatch is not None:
@@ -196,7 +208,7 @@ class Study:
             "budget": self.budget,
             "baselines": self._baselines,
             "given": self._given,
-            "simulator": identity or facts.get("simulator"),
+            "simulator": fingerprints.renewed(stored, identity) if identity else stored,
         }
         self._store.write(changed, self._facts | {"progress": progress, "verdict": None})
 
@@ -265,6 +277,19 @@ class Study:
         self._ledger.add(run, values)
         if run.id in self._interrupted:
             self._interrupted.remove(run.id)
+        if not self._has_finished_a_run:  # now too, since a kill leaves no time to close
+            self._has_finished_a_run = True
+            self._excuse_what_varies()
+
+    def _excuse_what_varies(self) -> None:
+        """Note the simulator's own counters and logs, so that they do not prevent resuming."""
+        if self._simulator is None or self.store is None or not self._store.close.alive:
+            return
+        with suppress(Exception):  # no reason to stop a study, or to hide why it stopped
+            identity = fingerprints.settled(self._facts["simulator"], self._simulator)
+            if identity is not self._facts["simulator"]:
+                self._facts = self._facts | {"simulator": identity}
+                self._store.write(facts={"simulator": identity})
 
     def _verdict(self, history: History) -> Verdict:
         plan = self._progress["plan"]

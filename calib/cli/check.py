@@ -55,6 +55,7 @@ def _study(plan: Plan) -> calib.Study:
 
 def _store_notes(plan: Plan, study: calib.Study) -> list[str]:
     from calib import resuming
+    from calib.identity.fingerprints import fingerprint
 
     facts, runs = plan.stored()
     if not runs:
@@ -62,7 +63,7 @@ def _store_notes(plan: Plan, study: calib.Study) -> list[str]:
     try:
         resuming.check_parameters(plan.store, runs, study.history().space)
         if facts["simulator"]:
-            now = resuming.fingerprint(plan.simulator)
+            now = fingerprint(plan.simulator)
             resuming.check_simulator(plan.store, facts["simulator"], now)
     except StoreError as error:
         return [f"`calib run` will not resume. {output.in_terms_of_options(error)}"]

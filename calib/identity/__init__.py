@@ -1,0 +1,1 @@
+"""Recognising a simulator, so that a store never mixes the runs of two."""
