@@ -2,9 +2,10 @@
 
 import copy
 import os
+import threading
 import traceback
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from functools import partial
 from importlib.metadata import version
@@ -31,12 +32,19 @@ from calib.store import Store
 
 
 class Study:
-    """A calibration whose loop you own: `ask` for a trial, run it, `tell` the outputs.
+    """A study whose loop you own: `ask` for a trial, run it, `tell` the outputs.
 
-    Without `observed` it minimises the number that you tell it. With a `budget`, the last trials
-    confirm the best point and `ask` then raises `StudyFinished`; iterating stops there too.
+    Without `observed` it minimises. With a `budget`, the last trials confirm the best point and
+    `ask` then raises `StudyFinished`; iterating stops there too. Any number of trials may be
+    pending, and threads may share a study. Close it, or use `with`, to release its store.
+
     The study never calls `simulator`: given one, it refuses a store written with another.
     The other arguments are those of `calibrate` and `minimize`.
+
+    Attributes:
+        budget: The most runs that the study may hold, or None.
+        seed: The seed from which every random choice follows.
+        store: The study's file, or None if it is kept in memory.
     """
 
     def __init__(
@@ -78,6 +86,10 @@ class Study:
         self._simulator: Any = None  # once the store is known to be its own
         self._has_finished_a_run = False
         self._progress: dict[str, Any]
+        self._thinking, self._recording = (
+            threading.RLock(),
+            threading.RLock(),
+        )  # taken in this order
         self._store = Store(store)
         self.store = self._store.path
         try:
@@ -116,7 +128,8 @@ class Study:
 
     def history(self) -> History:
         """The runs so far as arrays."""
-        history = self._ledger.history()
+        with self._recording:
+            history = self._ledger.history()
         if self.budget is None:
             return history
         reserved = runs_to_confirm(self.budget, history.deterministic, len(self._baselines))
@@ -124,29 +137,35 @@ class Study:
 
     def ask(self) -> Trial:
         """The next run to make. Runs that a kill cut off come first, as they were."""
-        run = self.runs[self._interrupted.pop(0)] if self._interrupted else self._new_run()
+        with self._thinking:
+            with self._recording:
+                cut_off = self.runs[self._interrupted.pop(0)] if self._interrupted else None
+            run = cut_off or self._new_run()
         params = run.params | draws.draw(self._given, run.seed)
         return Trial(run.id, copy.deepcopy(params), run.seed)
 
     def tell(self, trial: Trial | int, outputs: Any, *, seconds: float | None = None) -> None:
-        """Record what the simulator returned. None, NaN or infinity makes the run a failure."""
+        """Store what the simulator returned for a trial or its id, and the `seconds` it took.
+
+        None, or NaN or infinity in an output that counts, makes the run a failure.
+        """
         if outputs is None:
             self.fail(trial, "The simulator returned None.", seconds=seconds)
             return
-        with uninterrupted():
+        with self._changing():
             run = self._pending(trial)
             self._finish(replace(run, status="ok", outputs=plain.copy(outputs), seconds=seconds))
-        if self._ledger.mismatch is not None:
-            raise self._ledger.mismatch
+            if self._ledger.mismatch is not None:
+                raise self._ledger.mismatch
 
     def fail(
         self, trial: Trial | int, reason: str | BaseException = "", *, seconds: float | None = None
     ) -> None:
-        """Record that a run gave no outputs."""
+        """Record that a run gave no outputs. For an exception, its traceback is kept."""
         if isinstance(reason, BaseException):
             reason = "".join(traceback.format_exception(reason))
         text = str(reason).encode(errors="backslashreplace").decode()
-        with uninterrupted():
+        with self._changing():
             run = self._pending(trial)
             self._finish(replace(run, status="failed", failure=text, seconds=seconds))
 
@@ -161,7 +180,7 @@ class Study:
         judged = [scratch.judge(run) for run in new]
         if scratch.mismatch is not None:
             raise scratch.mismatch
-        with uninterrupted():
+        with self._thinking, self._changing():
             if judged:
                 self._progress = {"state": {}, "plan": None}
                 self._store.write([run for run, _ in judged], {"progress": self._progress})
@@ -170,12 +189,19 @@ class Study:
 
     def result(self) -> Result:
         """What the runs so far say. It changes nothing that follows."""
-        history = self.history()
-        verdict = self._verdict(history) if len(history) else None
-        if verdict is not None and self._store.close.alive:
-            finished = history.asked - len(self._ledger.pending)
-            self._store.write(facts={"verdict": {"finished": finished, **asdict(verdict)}})
-        return Result(list(self.runs), history, verdict, self._facts, self.store, self._method)
+        with self._thinking, self._recording:
+            history = self.history()
+            verdict = self._verdict(history) if len(history) else None
+            if verdict is not None and self._store.close.alive:
+                finished = history.asked - len(self._ledger.pending)
+                self._store.write(facts={"verdict": {"finished": finished, **asdict(verdict)}})
+            return Result(list(self.runs), history, verdict, self._facts, self.store, self._method)
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        """Keep the store and the ledger in step, against other threads and Ctrl-C."""
+        with self._recording, uninterrupted():
+            yield
 
     def _open(self, seed: int | None, identity: Any, same_simulator: bool, given: Any) -> None:
         facts, runs = self._store.read()
@@ -251,7 +277,7 @@ class Study:
         number = len(self.runs)
         seed = run_seed(self.seed, number if replicate is None else replicate)
         run = Run(number, params, seed, kind)
-        with uninterrupted():
+        with self._changing():
             self._store.write([run], {"progress": progress})
             self._progress = progress
             self._ledger.add(run)
@@ -305,7 +331,7 @@ class Study:
         point = np.asarray(point, float)
         if point.shape != (self._space.dimension,) or not np.isfinite(point).all():
             raise RuntimeError(f"{self._method.describe()} gave the invalid point {point}.")
-        history = self._ledger.history()
+        history = self.history()
         for row in history.rows_at(point)[:1]:
             if history.inside[row]:  # a replicate gets the very same values, with no rounding
                 return self.runs[history.ids[row]].params

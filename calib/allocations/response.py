@@ -11,7 +11,7 @@ import pandas as pd
 from calib.allocations.finding import find
 from calib.errors import whole_number
 from calib.goals.objective import ObjectiveSpec, evaluate
-from calib.running.runner import Call
+from calib.running.call import Call
 from calib.runs import Trial, run_seed
 from calib.space.space import Space
 

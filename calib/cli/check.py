@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
 import calib
@@ -13,7 +12,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from calib.cli.study_file.plan import Plan
-    from calib.running.runner import Finished
+    from calib.running.call import Finished
 
 _MOST_ROWS = 60
 
@@ -73,10 +72,7 @@ def _store_notes(plan: Plan, study: calib.Study) -> list[str]:
 def _try(plan: Plan, trial: calib.Trial) -> Finished:
     from calib.running.choosing import make_runner
 
-    with closing(make_runner(plan.simulator, workers=1, timeout=plan.timeout)) as runner:
-        runner.submit(trial)
-        runner.wait()
-        (finished,) = runner.collect()
+    finished = make_runner(plan.simulator, workers=1, timeout=plan.timeout).run_once(trial)
     if finished.failure is not None:
         raise _failed(trial, finished.failure)
     return finished

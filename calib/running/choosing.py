@@ -5,7 +5,8 @@ from numbers import Real
 from typing import Any
 
 from calib.errors import whole_number
-from calib.running.runner import Call, InProcess, Runner
+from calib.running.call import Call
+from calib.running.runner import InProcess, Runner
 
 
 def make_runner(

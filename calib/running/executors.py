@@ -6,11 +6,11 @@ import os
 import sys
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
-from contextlib import closing
 from typing import Any
 
 from calib.errors import SimulatorError
-from calib.running.runner import Call, Finished, Runner
+from calib.running.call import Call, Finished
+from calib.running.runner import Runner
 from calib.running.shipping import pack, sendable, unpack
 from calib.runs import Trial
 
@@ -45,11 +45,12 @@ class OnExecutor(Runner):
             raise _stopped(error) from error
         self._running[future] = trial
 
-    def wait(self) -> None:
+    def wait(self, *others: Future[Any]) -> None:
         # In steps, as a cancelled future wakes nobody. A bigger cluster also ends the wait.
-        capacity = self.capacity()
-        while not any(future.done() for future in self._running) and self.capacity() <= capacity:
-            wait(self._running, 1.0, FIRST_COMPLETED)
+        capacity, futures = self.capacity(), [*self._running, *others]
+        while not wait(futures, 1.0, FIRST_COMPLETED).done:
+            if any(future.cancelled() for future in futures) or self.capacity() > capacity:
+                return
 
     def collect(self) -> list[Finished]:
         done = [future for future in self._running if future.done()]
@@ -84,10 +85,7 @@ class _Job:
         # Only a process can be stopped. Dask marks its own as daemons, which may start none
         # lest they leave orphans; a worker's guard sees to that.
         multiprocessing.current_process().daemon = False
-        with closing(Workers(simulator, 1, self._timeout)) as runner:
-            runner.submit(trial)
-            runner.wait()
-            return runner.collect()[0]
+        return Workers(simulator, 1, self._timeout).run_once(trial)
 
 
 def _fatal(future: Future[Finished]) -> BaseException | None:

@@ -7,7 +7,7 @@ import sys
 import psutil
 
 from calib.running import guard
-from calib.running.runner import Call, Finished
+from calib.running.call import Call, Finished
 from calib.running.shipping import sendable, unpack
 from calib.runs import Trial
 

@@ -1,13 +1,16 @@
 """The one loop, for every method and every runner."""
 
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 
 from calib.errors import SimulatorError
 from calib.process import uninterrupted
 from calib.result import Result
+from calib.running.call import Finished
 from calib.running.progress import progress_bar
-from calib.running.runner import Finished, Runner
+from calib.running.runner import Runner
+from calib.runs import Trial
 from calib.study import Study
 
 # Failures in a row after which the simulator is taken to be broken.
@@ -21,7 +24,7 @@ def drive(study: Study, runner: Runner, *, progress: bool = True) -> Result:
     """Run the study to its end."""
     try:
         with closing(runner), progress_bar(study, shown=progress) as update:
-            _Loop(study, runner).run(update)
+            _Loop(study, runner, update).run()
         _require_usable_run(study)
     except BaseException as error:
         if study.store is not None:
@@ -31,15 +34,14 @@ def drive(study: Study, runner: Runner, *, progress: bool = True) -> Result:
 
 
 class _Loop:
-    def __init__(self, study: Study, runner: Runner) -> None:
-        self._study, self._runner = study, runner
+    def __init__(self, study: Study, runner: Runner, update: Callable[[], None]) -> None:
+        self._study, self._runner, self._update = study, runner, update
         self._running = self._streak = 0
 
-    def run(self, update: Callable[[], None]) -> None:
+    def run(self) -> None:
         try:
             while self._step():
-                if self._record():  # after every proposal too, so that a kill finds little unsaved
-                    update()
+                self._record()
         except BaseException:
             with suppress(Exception):  # the first error is the one to show
                 self._record()
@@ -50,13 +52,35 @@ class _Loop:
 
     def _step(self) -> bool:
         """Start a run or wait for one. False when there is nothing left to do."""
-        trial = next(self._study, None) if self._may_start() else None
+        under_way = self._running > 0
+        trial = self._next_trial() if self._may_start() else None
         if trial is not None:
             self._runner.submit(trial)
             self._running += 1
         elif self._running:
             self._runner.wait()
-        return self._running > 0
+        return under_way or trial is not None
+
+    def _next_trial(self) -> Trial | None:
+        """A proposal may take long, so a second thread stores the runs that end meanwhile."""
+        if not self._running:
+            return next(self._study, None)
+        proposed: Future[None] = Future()
+        with ThreadPoolExecutor(1) as thread:
+            try:
+                recording = thread.submit(self._record_until, proposed)
+                trial = next(self._study, None)
+            finally:
+                with uninterrupted():
+                    proposed.set_result(None)
+                    thread.shutdown()
+        recording.result()
+        return trial
+
+    def _record_until(self, proposed: Future[None]) -> None:
+        while self._running and not proposed.done():
+            self._runner.wait(proposed)
+            self._record()
 
     def _may_start(self) -> bool:
         # Failures often come sooner than successes, so the runs under way may yet end a streak.
@@ -72,20 +96,21 @@ class _Loop:
         made = (run for run in self._study.runs if run.kind != "imported")
         return self._streak >= _PATIENCE_LATER or not any(run.status == "ok" for run in made)
 
-    def _record(self) -> bool:
+    def _record(self) -> None:
         """Store every run that has ended, even if telling one of them raises."""
-        errors = []
+        errors, running = [], self._running
         with uninterrupted():
-            ended = self._runner.collect()
-            self._running -= len(ended)
-            for finished in ended:
-                try:
-                    self._tell(finished)
-                except Exception as error:
-                    errors.append(error)
+            while ended := self._runner.collect():
+                self._running -= len(ended)
+                for finished in ended:
+                    try:
+                        self._tell(finished)
+                    except Exception as error:
+                        errors.append(error)
         if errors:
             raise errors[0]
-        return bool(ended)
+        if self._running < running:
+            self._update()
 
     def _tell(self, finished: Finished) -> None:
         if finished.failure is None:

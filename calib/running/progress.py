@@ -36,8 +36,24 @@ def progress_bar(study: Study, *, shown: bool) -> Iterator[Callable[[], None]]:
         done, status = _standing(study)
         bar.update(task, completed=done, description=status)
 
+    if console.is_jupyter:
+        yield _in_cell(bar, update)
+        return
     with bar:
         yield update
+
+
+def _in_cell(bar: Progress, update: Callable[[], None]) -> Callable[[], None]:
+    """Rich's own live display needs ipywidgets, and is gone when the notebook is saved."""
+    from IPython.display import display
+
+    shown = display(bar, display_id=True)
+
+    def redraw() -> None:
+        update()
+        shown.update(bar)
+
+    return redraw
 
 
 def _standing(study: Study) -> tuple[int, str]:

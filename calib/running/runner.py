@@ -1,47 +1,15 @@
-"""Where the simulator is called."""
+"""What every way of making runs provides, and the plainest one."""
 
-import inspect
-import time
-import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from concurrent.futures import Future
+from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
+from calib import plain
+from calib.running.call import Call, Finished
 from calib.runs import Trial
-
-
-@dataclass(frozen=True)
-class Finished:
-    """How a trial ended: with `outputs`, or with the text of a `failure`."""
-
-    trial: Trial
-    outputs: Any = None
-    failure: str | None = None
-    seconds: float | None = None
-
-
-class Call:
-    """Calls a simulator on a trial, giving it the seed if it takes one."""
-
-    def __init__(self, simulator: Callable[..., Any]) -> None:
-        if not callable(simulator):
-            raise ValueError(
-                f"simulator is {simulator!r:.200}, but must be a function of (params, seed). "
-                "Pass the function itself, as the first argument."
-            )
-        self._simulator = simulator
-        self._seed_by = _seed_convention(simulator)
-
-    def __call__(self, trial: Trial) -> Finished:
-        positional = (trial.seed,) if self._seed_by == "position" else ()
-        named = {"seed": trial.seed} if self._seed_by == "name" else {}
-        started = time.perf_counter()
-        try:
-            outputs = self._simulator(trial.params, *positional, **named)
-        except (Exception, SystemExit):
-            return Finished(trial, None, traceback.format_exc(), time.perf_counter() - started)
-        return Finished(trial, outputs, None, time.perf_counter() - started)
 
 
 class Runner(ABC):
@@ -56,15 +24,23 @@ class Runner(ABC):
         """Start a run."""
 
     @abstractmethod
-    def wait(self) -> None:
-        """Block until a run has ended, or there is room for more."""
+    def wait(self, *others: Future[Any]) -> None:
+        """Block until a run has ended, there is room for more, or one of `others` is done."""
 
     @abstractmethod
     def collect(self) -> list[Finished]:
-        """The runs that have ended since the last call, without waiting."""
+        """Runs that have ended, without waiting. It is empty only if none is left to collect."""
 
     def close(self) -> None:  # noqa: B027
         """Stop whatever is still running."""
+
+    def run_once(self, trial: Trial) -> Finished:
+        """Make one run, and close."""
+        with closing(self):
+            self.submit(trial)
+            self.wait()
+            (finished,) = self.collect()
+        return finished
 
 
 class InProcess(Runner):
@@ -77,36 +53,10 @@ class InProcess(Runner):
     def submit(self, trial: Trial) -> None:
         self._trial = trial
 
-    def wait(self) -> None:
+    def wait(self, *others: Future[Any]) -> None:
         self._ended.append(self._call(self._trial))
 
     def collect(self) -> list[Finished]:
         ended, self._ended = self._ended, []
-        return ended
-
-
-def _seed_convention(simulator: Callable[..., Any]) -> str | None:
-    try:
-        signature = inspect.signature(simulator)
-    except ValueError:  # compiled code that does not say
-        return "position"
-    seed = signature.parameters.get("seed")
-    # An optional second argument with another name is a setting, and must not get the seed.
-    attempts: list[tuple[str | None, tuple[int, ...], dict[str, int]]] = [
-        (None, (0,), {}),
-        ("position", (0, 0), {}),
-    ]
-    if seed is not None and seed.kind is seed.POSITIONAL_ONLY:
-        attempts.reverse()
-    elif seed is not None:
-        attempts = [("name", (0,), {"seed": 0})]
-    for convention, positional, named in attempts:
-        try:
-            signature.bind(*positional, **named)
-        except TypeError:
-            continue
-        return convention
-    raise ValueError(
-        f"The simulator takes {signature}, but is called with (params, seed) or (params), where "
-        "params is a dict. Wrap it: lambda params, seed: simulator(**params)."
-    )
+        # Copies, since a simulator may fill the same array on its next run.
+        return [replace(finished, outputs=plain.copy(finished.outputs)) for finished in ended]

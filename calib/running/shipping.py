@@ -11,7 +11,7 @@ from typing import Any
 import cloudpickle
 
 from calib.errors import SimulatorError
-from calib.running.runner import Finished
+from calib.running.call import Finished
 
 
 def pack(simulator: Callable[..., Any]) -> bytes:

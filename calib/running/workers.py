@@ -9,7 +9,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ThreadPoolExecutor, wait
 from multiprocessing import connection
 from typing import Any
 
@@ -19,7 +19,8 @@ from loky.backend.context import LokyContext
 
 from calib.process import uninterrupted
 from calib.running import guard, inside
-from calib.running.runner import Finished, Runner
+from calib.running.call import Finished
+from calib.running.runner import Runner
 from calib.running.shipping import pack
 from calib.runs import Trial
 
@@ -45,6 +46,7 @@ class Workers(Runner):
         self._packed, self._count, self._timeout = pack(simulator), count, timeout
         self._idle: list[Worker] = []
         self._busy: list[Worker] = []
+        self._retiring = ThreadPoolExecutor()  # no finished run waits for a worker to exit
 
     def capacity(self) -> int:
         return self._count
@@ -58,19 +60,27 @@ class Workers(Runner):
                     return
                 worker.kill()  # it died between two runs
 
-    def wait(self) -> None:
+    def wait(self, *others: Future[Any]) -> None:
         # In short steps, as a run's clock starts only once its worker has loaded the simulator.
-        while not any(worker.ended() for worker in self._busy):
-            wait([worker.future for worker in self._busy], 0.05, FIRST_COMPLETED)
+        futures = [*(worker.future for worker in self._busy), *others]
+        while not wait(futures, 0.05, FIRST_COMPLETED).done:
+            if any(worker.ended() for worker in self._busy):
+                return
 
     def collect(self) -> list[Finished]:
         ended = [worker for worker in self._busy if worker.ended() and not worker.load_error()]
         if not ended:
             for error in filter(None, (worker.load_error() for worker in self._busy)):
                 raise error
+        # Outputs go first, since clearing up after a crash or a timeout takes a while.
+        ended = [worker for worker in ended if worker.returned()] or ended[:1]
         finished = [worker.finish() for worker in ended]
         self._busy = [worker for worker in self._busy if worker not in ended]
-        self._idle += [worker for worker in ended if worker.usable]
+        for worker in ended:
+            if worker.overgrown:
+                self._retiring.submit(_retire, [worker])
+            elif not worker.killed:
+                self._idle.append(worker)
         return finished
 
     def close(self) -> None:
@@ -78,30 +88,40 @@ class Workers(Runner):
             for worker in self._busy:
                 worker.kill()
             _retire(self._idle)
+            self._retiring.shutdown()
             self._busy, self._idle = [], []
+
+
+class _Context(LokyContext):
+    """Keeps the process that a pool starts. By name, the context may be joblib's slower copy."""
+
+    def Process(self, **options: Any) -> Any:
+        self.started = super().Process(**options)
+        return self.started
 
 
 class Worker:
     """One process, with the simulator loaded."""
 
     def __init__(self, packed: bytes, siblings: int) -> None:
-        self.usable = True
+        self.killed = self.overgrown = False
         self._first_size: int | None = None
         self._loaded_at = float("inf")
+        context = _Context()
         self._pool = loky.ProcessPoolExecutor(
             max_workers=1,
-            context=LokyContext(),  # by name it may be joblib's copy, which is slower to start
+            context=context,
             initializer=inside.start,
             initargs=(os.getpid(),),
             env=_environment(siblings),
         )
         self._loading = self._pool.submit(inside.load, packed, list(sys.path))
         self._loading.add_done_callback(self._note_loaded)
-        # loky offers no way to its process. And with its own end of the results' pipe left open,
-        # it would wait for ever for the rest of a result that a kill cut short.
-        (self._child,) = self._pool._processes.values()
-        self._pool._result_queue._writer.close()
+        self._child = context.started
         self.process = psutil.Process(self._child.pid)
+        # With this end of the results' pipe left open, loky would wait for ever for the rest of a
+        # result that a kill cut short. It has no public way to close it.
+        self._pool._result_queue._writer.close()
 
     def begin(self, trial: Trial, timeout: float | None) -> bool:
         """Start a run, unless the worker has died since its last."""
@@ -119,12 +139,15 @@ class Worker:
         overdue = self._timeout is not None and self._seconds() > self._timeout
         return self.future.done() or overdue
 
+    def returned(self) -> bool:
+        return self.future.done() and self.future.exception() is None
+
     def load_error(self) -> BaseException | None:
         error = self._loading.exception() if self._loading.done() else None
         return None if isinstance(error, BrokenExecutor) else error
 
     def finish(self) -> Finished:
-        """The run that has ended. A worker that cannot go on is stopped."""
+        """The run that has ended. A worker that has crashed or is overdue is killed."""
         seconds = self._seconds()
         if not self.future.done():
             self.kill()
@@ -137,8 +160,7 @@ class Worker:
         else:
             finished, size = self.future.result()
             self._first_size = self._first_size or size
-            if size - self._first_size > max(GROWTH_ALLOWED, self._first_size / 2):
-                _retire([self])
+            self.overgrown = size - self._first_size > max(GROWTH_ALLOWED, self._first_size / 2)
             return finished
         return Finished(self._trial, None, failure, seconds)
 
@@ -149,7 +171,7 @@ class Worker:
         connection.wait([self._child.sentinel], max(deadline - time.monotonic(), 0))
 
     def kill(self, known: list[psutil.Process] | None = None) -> None:
-        self.usable = False
+        self.killed = True
         guard.end_tree(self.process, known)
         self._pool.shutdown(kill_workers=True)
         self._child.join()

@@ -1,5 +1,7 @@
+import builtins
 import io
 import sys
+from types import SimpleNamespace
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -55,6 +57,16 @@ def test_a_terminal_gets_a_progress_bar_and_the_stores_name(monkeypatch):
     fit = calib.calibrate(lambda params: params["x"], {"x": (0, 1)}, 0.3, budget=6)
     for words in ("6/6", "best loss", fit.store.name):
         assert words in terminal.getvalue()
+
+
+@pytest.mark.filterwarnings("error:.*ipywidgets")
+def test_a_notebook_gets_one_bar_that_needs_no_widgets(monkeypatch):
+    display, shown = pytest.importorskip("IPython.display"), []
+    cell = SimpleNamespace(update=lambda bar: shown.append(bar._repr_mimebundle_([], [])))
+    monkeypatch.setattr(display, "display", lambda bar, display_id: cell)
+    monkeypatch.setattr(builtins, "get_ipython", type("ZMQInteractiveShell", (), {}), raising=False)
+    calib.calibrate(lambda params: params["x"], {"x": (0, 1)}, 0.3, budget=3, store=":memory:")
+    assert [f"{n}/3" in one["text/plain"] for n, one in enumerate(shown, start=1)] == [True] * 3
 
 
 @pytest.mark.parametrize("noise", [0, 0.01])

@@ -9,8 +9,10 @@ import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import closing
 from multiprocessing import get_context
+from multiprocessing.connection import Connection
 from pathlib import Path
 
+import cloudpickle
 import numpy as np
 import psutil
 import pytest
@@ -22,6 +24,14 @@ from calib.running.choosing import make_runner
 posix = pytest.mark.skipif(sys.platform == "win32", reason="uses signals and sh")
 RANGES, OBSERVED = {"a": (0, 1), "b": (0, 1)}, [0.3, 0.9, 1.5]
 STUBBORN = ["sh", "-c", "trap '' TERM; echo $$ >> pids; exec sleep 600"]
+
+
+@pytest.fixture(autouse=True)
+def by_value():
+    """So that no worker spends a second on importing this file."""
+    cloudpickle.register_pickle_by_value(sys.modules[__name__])
+    yield
+    cloudpickle.unregister_pickle_by_value(sys.modules[__name__])
 
 
 def line(params, seed):
@@ -116,13 +126,17 @@ def test_each_kind_of_crash_costs_one_run_and_gives_its_exit_status():
             os._exit(7)
         if params["x"] == "segfault":
             ctypes.string_at(0)
+        if params["x"] == "while sending":
+            Connection._send = lambda pipe, data: os.write(pipe.fileno(), data[:8]) and os._exit(5)
+            return 1
         return 1 / params["x"]
 
-    ended = run_each(fragile, ["exit", "segfault", 0, 2])
+    ended = run_each(fragile, ["exit", "segfault", 0, 2, "while sending"])
     assert "exit status 7" in ended[0].failure
     assert f"exit status {-signal.SIGSEGV}" in ended[1].failure
     assert "ZeroDivisionError" in ended[2].failure and "in fragile" in ended[2].failure
     assert (ended[3].outputs, ended[3].failure) == (0.5, None)
+    assert "exit status 5" in ended[4].failure
     assert gone(noted("pids"))
 
 
@@ -299,6 +313,48 @@ def test_ctrl_c_during_a_proposal_keeps_the_run_that_ended_meanwhile():
     with ThreadPoolExecutor(2) as pool, pytest.raises(KeyboardInterrupt):
         calibrate(waiting, executor=pool, method=Interrupted(), store="s.calib")
     assert list(calib.load("s.calib").runs["status"]) == ["ok"]
+
+
+@pytest.mark.parametrize("where", ["workers", "executor"])
+def test_a_run_that_ends_during_a_proposal_is_stored_before_the_proposal_ends(where):
+    class Slow(calib.methods.Method):
+        def propose(self, history, state, rng):
+            if history.asked == 1:
+                Path("thinking").touch()
+                until(lambda: calib.load("s.calib").records[0].status == "ok", 30)
+                assert len(history) == 0  # the method's view stays as it was
+            return calib.methods.base.Proposal(rng.random(2))
+
+    def waiting(params, seed):
+        until(Path("thinking").exists)
+        return line(params, seed)
+
+    with ThreadPoolExecutor(2) as pool:
+        options = {"workers": 2} if where == "workers" else {"executor": pool}
+        fit = calibrate(waiting, method=Slow(), budget=2, store="s.calib", **options)
+    assert list(fit.runs["status"]) == ["ok"] * 2
+
+
+def test_threads_may_share_a_study():
+    def work(study):
+        for trial in study:
+            study.tell(trial, line(trial.params, trial.seed))
+
+    with calib.Study(RANGES, OBSERVED, budget=16, store="s.calib") as study:
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(work, [study] * 4))
+        runs = study.result().runs
+    assert list(runs["status"]) == ["ok"] * 16 and runs.equals(calib.load("s.calib").runs)
+
+
+def test_a_reused_array_does_not_change_the_runs_before():
+    buffer = np.zeros(1)
+
+    def filling(params):
+        buffer[:] = params["x"]
+        return buffer
+
+    assert [run.outputs[0] for run in run_each(filling, [1, 2], workers=None)] == [1, 2]
 
 
 def test_quick_failures_do_not_stop_a_study_whose_slow_runs_succeed():
