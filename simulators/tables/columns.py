@@ -1,5 +1,6 @@
 """Deciding what a column of text holds, from all of its cells, and converting it."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -9,7 +10,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from . import spellings
-from .layout import is_total
 from .names import name_key
 from .options import Options, TableError
 
@@ -25,6 +25,7 @@ _READINGS: dict[str, Callable[[pa.Array], pa.Array]] = {
 }
 _MARKS = (".", ",")
 _ORDERS = ("day first", "month first")
+_TELLING = 100_000  # cells after which a column that is mostly text is taken for text
 
 
 @dataclass
@@ -56,17 +57,19 @@ class Column:
         self.tallies = {reading: Tally() for reading in readings}
         self.filled = self.missing = 0
         self.ambiguous: dict[tuple[str, str], Cell] = {}
-        self.totals: list[Cell] = []
-        self.first: Cell = (0, "")
+        self.totals: Counter[str] = Counter()  # of labels such as `Total`
+        self.first = self.last = (0, "")
         self.reading: str | None = None
         self.type = pa.string()
 
     def survey(self, lines: np.ndarray, cells: pa.Array) -> None:
-        counted = cells.value_counts()
-        counted = counted.filter(pc.invert(spellings.is_missing(counted.field("values"))))
-        values, counts = counted.field("values"), counted.field("counts").to_numpy()
+        values, indices = _distinct(cells)
+        filled = ~spellings.is_missing(values)
+        counts = np.bincount(indices, minlength=len(values))[filled]
+        values = values if filled.all() else values.filter(filled)
         self.filled += counts.sum()
         self.missing += len(cells) - counts.sum()
+        self.last = (int(lines[-1]), cells[-1].as_py())
         if not len(values) or self.kind == "text":
             return
 
@@ -80,24 +83,36 @@ class Column:
         self.first = self.first if self.first[0] else first(values.is_valid()) or self.first
         for reading, plain in read.items():
             tally = self.tallies[reading]
-            tally.accepted += counts[plain.is_valid().to_numpy(zero_copy_only=False)].sum()
-            tally.rejected = tally.rejected or first(plain.is_null())
+            tally.accepted += counts.sum()
+            if plain.null_count:
+                tally.accepted -= counts[plain.is_null().to_numpy(zero_copy_only=False)].sum()
+                tally.rejected = tally.rejected or first(plain.is_null())
             if not tally.rejected:
                 _describe(tally, reading, plain, first)
         for pair in (_MARKS, _ORDERS):
             both_fit = all(self._fits(reading) for reading in pair)
             if both_fit and (cell := first(pc.not_equal(read[pair[0]], read[pair[1]]))):
                 self.ambiguous.setdefault(pair, cell)
-        if is_total(last := cells[-1].as_py()) and pc.sum(pc.equal(cells, last)).as_py() == 1:
-            self.totals.append((int(lines[-1]), last))
+        if not self._fitting():
+            at = pc.indices_nonzero(spellings.is_total(values)).to_numpy()
+            for label, count in zip(values.take(at).to_pylist(), counts[at], strict=True):
+                self.totals[label] += count
+            if self.filled > _TELLING and not self._meant_as():
+                self.tallies = {}
 
     def _read(self, values: pa.Array) -> dict[str, pa.Array]:
-        """The values under each reading. Numbers are the common case, and rule out the others."""
-        read = {r: _READINGS[r](values) for r in self.tallies if r in (*_MARKS, "day number")}
-        numeric = any(read[mark].null_count == 0 for mark in _MARKS if mark in read)
-        for reading in self.tallies.keys() - read.keys():
-            read[reading] = pa.nulls(len(values)) if numeric else _READINGS[reading](values)
+        """The values under each reading that still matters."""
+        read: dict[str, pa.Array] = {}
+        for reading in self._fitting():
+            numeric = any(read[mark].null_count == 0 for mark in _MARKS if mark in read)
+            ruled_out = numeric and reading not in _MARKS
+            read[reading] = pa.nulls(len(values)) if ruled_out else _READINGS[reading](values)
+        if all(plain.null_count for plain in read.values()):  # count for the error's sake
+            read |= {r: _READINGS[r](values) for r in self.tallies if r not in read}
         return read
+
+    def _fitting(self) -> list[str]:
+        return [reading for reading in self.tallies if self._fits(reading)]
 
     def _fits(self, reading: str) -> bool:
         return reading in self.tallies and not self.tallies[reading].rejected
@@ -107,15 +122,15 @@ class Column:
         fitting = [[r for r in pair if self._fits(r)] for pair in (_MARKS, _ORDERS)]
         return {readings[0] for readings in fitting if len(readings) == 1 and self.filled}
 
-    def settle(self, proven: set[str], separator: str, last_line: int) -> None:
+    def settle(self, proven: set[str], separator: str) -> None:
         """Choose the reading, with the help of what the file's other columns have `proven`."""
-        if self.totals and self.totals[-1][0] == last_line:
+        if self.totals[self.last[1]] == 1:
             raise self._error(
-                self.totals[-1],
-                f"looks like a row of totals. Delete it or pass skip_lines=[{last_line}]; "
+                self.last,
+                f"looks like a row of totals. Delete it or pass skip_lines=[{self.last[0]}]; "
                 f"if it is data, pass text=[{self.name!r}].",
             )
-        fitting = [reading for reading in self.tallies if self._fits(reading)]
+        fitting = self._fitting()
         if not fitting:
             self._refuse_stray_cell()
             return
@@ -168,20 +183,22 @@ class Column:
             )
         return pa.timestamp("us", "UTC" if True in tally.zoned else None)
 
+    def _meant_as(self) -> str | None:
+        """The reading of a column that is at least half numbers or dates; others are text."""
+        best = max(self.tallies, key=lambda reading: self.tallies[reading].accepted, default=None)
+        return (
+            best if best and (self.kind or 2 * self.tallies[best].accepted >= self.filled) else None
+        )
+
     def _refuse_stray_cell(self) -> None:
-        """A column that is at least half numbers or dates has a mistake in it; others are text."""
-        if not self.tallies:
-            return
-        reading = max(self.tallies, key=lambda reading: self.tallies[reading].accepted)
-        tally = self.tallies[reading]
-        if tally.rejected and (self.kind or 2 * tally.accepted >= self.filled):
+        if (reading := self._meant_as()) and (stray := self.tallies[reading].rejected):
             what = {"boolean": "true or false"}.get(reading, f"a date ({reading})")
             what = f"a number with the decimal mark {reading!r}" if reading in _MARKS else what
             advice = f" If the column holds labels, pass text=[{self.name!r}]."
             raise self._error(
-                tally.rejected,
+                stray,
                 f"is not {what}. Correct it, leave the cell empty, or, if the line holds units or "
-                f"a note, delete it or pass skip_lines=[{tally.rejected[0]}]."
+                f"a note, delete it or pass skip_lines=[{stray[0]}]."
                 f"{'' if self.kind else advice}",
             )
 
@@ -189,13 +206,20 @@ class Column:
         return TableError(f"Line {cell[0]}, column {self.name!r}: {cell[1][:80]!r} {problem}")
 
     def convert(self, cells: pa.Array) -> pa.Array:
-        encoded = cells.dictionary_encode()
-        values = encoded.dictionary
+        values, indices = _distinct(cells)
         if self.reading is None:
-            values = spellings.text(values)
-        else:
-            values = _READINGS[self.reading](values).cast(self.type)
-        return values.take(encoded.indices)
+            return spellings.text(values).take(indices)
+        if self.missing:
+            values = pc.if_else(spellings.is_missing(values), None, values)
+        return _READINGS[self.reading](values).cast(self.type).take(indices)
+
+
+def _distinct(cells: pa.Array) -> tuple[pa.Array, np.ndarray]:
+    """Values, and the place of each cell among them. Repeats are merged where that saves work."""
+    if len(cells) < 1000 or len(cells[:1000].unique()) > 950:
+        return cells, np.arange(len(cells))
+    encoded = cells.dictionary_encode()
+    return encoded.dictionary, encoded.indices.to_numpy()
 
 
 def _describe(

@@ -1,5 +1,6 @@
 """What a caller can settle about a table, and how large one may be."""
 
+import codecs
 from collections.abc import Sequence
 from typing import TypedDict
 
@@ -42,6 +43,10 @@ def check(options: Options) -> None:
             raise TableError(f"{name} is {options.get(name)!r}, but must be {choices}.")
     if len(options.get("separator") or ",") != 1:
         raise TableError(f"separator is {options['separator']!r}, but must be one character.")
+    try:
+        codecs.lookup(options.get("encoding") or "utf-8")
+    except LookupError:
+        raise TableError(f"There is no encoding {options['encoding']!r}. Try 'cp1252'.") from None
 
 
 def check_size(size: int, limit: int, unit: str, remedy: str) -> None:

@@ -3,16 +3,20 @@
 import os
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from io import BytesIO
 from pathlib import Path
-from typing import IO, Unpack
+from typing import Unpack
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from .body import blocks
 from .columns import Column
-from .layout import blocks, find_header
+from .delimited import open_delimited
+from .header import find_header
 from .names import match_columns
 from .options import (
     MAX_BYTES,
@@ -24,7 +28,7 @@ from .options import (
     check,
     check_size,
 )
-from .rows import text_rows, workbook_rows
+from .workbook import open_workbook
 
 PARQUET = (".parquet", ".pq")
 _UNSUPPORTED = (".xls", ".xlsb", ".ods", ".numbers", ".zip", ".gz")
@@ -151,12 +155,13 @@ def _typed(
     if whole:
         check_size(path.stat().st_size, MAX_BYTES, "bytes", _USE_CHUNKS)
     with BytesIO() if whole else tempfile.TemporaryFile() as spool:
-        columns = _survey(path, wanted, options, spool)
+        packing = pa.ipc.IpcWriteOptions(compression=None if whole else "lz4", use_threads=False)
+        columns = _survey(path, wanted, options, partial(pa.ipc.new_stream, spool, options=packing))
         schema = pa.schema([_field(column) for column in columns.values()])
         yield schema.empty_table()
         spool.seek(0)
         for block in pa.ipc.open_stream(spool):
-            converted = [column.convert(block[key]) for key, column in columns.items()]
+            converted = [column.convert(block[str(at)]) for at, column in columns.items()]
             yield pa.table(converted, schema=schema)
 
 
@@ -166,32 +171,30 @@ def _field(column: Column) -> pa.Field:
 
 
 def _survey(
-    path: Path, wanted: Sequence[str] | None, options: Options, spool: IO[bytes]
-) -> dict[str, Column]:
-    """The settled columns, by their key in the blocks that this writes to `spool`."""
-    source = workbook_rows if path.suffix.lower() in (".xlsx", ".xlsm") else text_rows
-    with source(path, options) as (rows, separator):
-        header, rows = find_header(rows, wanted or (), options)
+    path: Path,
+    wanted: Sequence[str] | None,
+    options: Options,
+    spool: Callable[[pa.Schema], pa.RecordBatchStreamWriter],
+) -> dict[int, Column]:
+    """The settled columns by position, which is also their name in the text put in `spool`."""
+    opener = open_workbook if path.suffix.lower() in (".xlsx", ".xlsm") else open_delimited
+    with opener(path, options) as source:
+        header, rows = find_header(source.rows, wanted or (), options)
         names = [name or f"column {at + 1}" for at, name in enumerate(header.names)]
         selected = _select(names, wanted, options)
         kinds = _kinds(list(selected.values()), options)
-        columns = {str(at): Column(name, kinds.get(name), options) for at, name in selected.items()}
-        schema = pa.schema([("line", pa.int64()), *((key, pa.string()) for key in columns)])
-        packing = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
-        last_line = 0
-        with pa.ipc.new_stream(spool, schema, options=packing) as writer:
-            for block in blocks(rows, header, list(selected), delimited=bool(separator)):
-                lines = block["line"].to_numpy()
-                for key, column in columns.items():
-                    column.survey(lines, block[key])
-                writer.write_batch(block)
-                last_line = lines[-1]
+        columns = {at: Column(name, kinds.get(name), options) for at, name in selected.items()}
+        schema = pa.schema([(str(at), pa.string()) for at in columns])
+        with spool(schema) as writer:
+            for block in blocks(source, rows, header, options.get("skip_lines", ())):
+                texts = [pc.utf8_trim_whitespace(block.columns[at]) for at in columns]
+                for column, cells in zip(columns.values(), texts, strict=True):
+                    column.survey(block.lines, cells)
+                writer.write_batch(pa.record_batch(texts, schema))
     proven = set().union(*(column.proves() for column in columns.values()))
     for column in columns.values():
-        column.settle(proven, separator, last_line)
-    return {
-        key: column for key, column in columns.items() if column.filled or header.names[int(key)]
-    }
+        column.settle(proven, source.separator)
+    return {at: column for at, column in columns.items() if column.filled or header.names[at]}
 
 
 def _kinds(names: list[str], options: Options) -> dict[str, str]:

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from datetime import UTC, datetime, timedelta
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -14,7 +15,7 @@ MISSING += ["-", "--", "\u2013", "\u2014", ".", ".."]
 # The writer puts an apostrophe first and the reader takes it off.
 NEEDS_GUARD = r"'*\s*[-=+@#]"
 
-_PLAIN = r"^-?\d+(?:\.\d+)?(?:e[+-]?\d+)?$"
+_MISSING = pa.array(MISSING)
 _FORTRAN_BARE_EXPONENT = r"^(-?\d\.\d{4,})([+-]\d{3})$"
 _GAPS = " \u00a0\u202f\u2009'\u2019"
 _MONTHS = "january february march april may june july august september october november december"
@@ -48,8 +49,30 @@ def _only(values: pa.Array, pattern: str) -> pa.Array:
     return pc.if_else(pc.match_substring_regex(values, pattern), values, None)
 
 
-def is_missing(values: pa.Array) -> pa.Array:
-    return pc.is_in(pc.ascii_lower(values), pa.array(MISSING))
+def _any(mask: pa.Array) -> bool:
+    return mask.true_count > 0
+
+
+def _are_plain(values: pa.Array) -> bool:
+    """Whether all are numbers as Arrow reads them."""
+    try:
+        values[:8].cast(pa.float64())  # a cast that fails is slow, so let it fail early
+        floats = values.cast(pa.float64())
+    except pa.ArrowInvalid:
+        return False
+    return not (_any(pc.is_nan(floats)) or _any(pc.starts_with(values, "+")))
+
+
+def is_missing(values: pa.Array) -> np.ndarray:
+    missing = pc.binary_length(values).to_numpy() <= max(map(len, MISSING))
+    if missing.any():
+        short = pc.ascii_lower(values.filter(missing))
+        missing[missing] = pc.is_in(short, _MISSING).to_numpy(zero_copy_only=False)
+    return missing
+
+
+def is_total(values: pa.Array) -> pa.Array:
+    return pc.match_substring_regex(values, r"(?i)^(?:(?:grand )?totals?|sum):?$")
 
 
 def is_value(values: pa.Array) -> pa.Array:
@@ -62,7 +85,8 @@ def text(values: pa.Array) -> pa.Array:
     """Text without the writer's guard, and with accents in one form: macOS has another."""
     if not pc.all(pc.string_is_ascii(values), min_count=0).as_py():
         values = pa.array([unicodedata.normalize("NFC", value) for value in values.to_pylist()])
-    values = pc.replace_substring_regex(values, f"^'({NEEDS_GUARD})", r"\1")
+    if _any(pc.starts_with(values, "'")):
+        values = pc.replace_substring_regex(values, f"^'({NEEDS_GUARD})", r"\1")
     return pc.if_else(pc.equal(values, ""), None, values)
 
 
@@ -70,17 +94,22 @@ def numbers(values: pa.Array, decimal: str) -> pa.Array:
     """Numbers with this decimal mark; the other mark, or a space, may group thousands."""
     if pc.all(pc.ascii_is_decimal(values)).as_py():
         return values
-    if decimal == "." and pc.all(pc.match_substring_regex(values, _PLAIN)).as_py():
-        return values
-    values = pc.replace_substring_regex(values, _FORTRAN_BARE_EXPONENT, r"\1e\2")
+    if decimal == "." or not _any(pc.match_substring(values, ".")):
+        pointed = values if decimal == "." else pc.replace_substring(values, ",", ".")
+        if _are_plain(pointed):
+            return pointed
+    if decimal == ".":
+        values = pc.replace_substring_regex(values, _FORTRAN_BARE_EXPONENT, r"\1e\2")
     group = f"[{',' if decimal == '.' else '.'}{_GAPS}]"
     whole = rf"(?:\d+|[1-9]\d?\d?(?:{group}\d\d\d)+)"
     digits = rf"(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:e[+-]?\d+|d[+-]\d+)?"
     values = _only(
         pc.replace_substring(values, "\u2212", "-"), rf"(?i)^[+-]?(?:{digits}|inf(?:inity)?)$"
     )
-    values = pc.ascii_lower(pc.replace_substring_regex(values, rf"^\+|{group}", ""))
-    return pc.replace_substring(pc.replace_substring(values, ",", "."), "d", "e")
+    if values.null_count == len(values):
+        return values
+    values = pc.replace_substring_regex(values, rf"^\+|{group}", "")
+    return pc.replace_substring_regex(pc.replace_substring(values, ",", "."), "[dD]", "e")
 
 
 def booleans(values: pa.Array) -> pa.Array:
@@ -94,8 +123,9 @@ def dates(values: pa.Array, dayfirst: bool) -> pa.Array:
     try:
         candidates.cast(pa.timestamp("us"))
     except pa.ArrowInvalid:
-        spelled = [cell and _date(cell, dayfirst) for cell in candidates.to_pylist()]
-        return pa.array(spelled, pa.string())
+        distinct = candidates.dictionary_encode()
+        spelled = [_date(cell, dayfirst) for cell in distinct.dictionary.to_pylist()]
+        return pa.array(spelled, pa.string()).take(distinct.indices)
     return candidates
 
 

@@ -1,9 +1,8 @@
 """Writing a table so that it reads back the same, and its text is never run as a formula."""
 
-import csv
+import codecs
 import math
 import os
-import re
 import uuid
 from collections.abc import Iterable, Iterator
 from datetime import date
@@ -14,11 +13,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from .lines import as_lines
 from .options import TableError, check_size
 from .reading import PARQUET
-from .spellings import NEEDS_GUARD
 
-_needs_guard = re.compile(NEEDS_GUARD).match
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_575, 16_384, 32_767
 
 
@@ -60,36 +58,20 @@ def _alike(chunks: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
             raise TableError(f"Some of the columns {flat} share a name. Rename them.")
         if set(flat) != set(names):
             raise TableError(f"A chunk has the columns {flat}, but the first had {names}.")
-        yield chunk.set_axis(flat, axis="columns")[names]
+        chunk = chunk.set_axis(flat, axis="columns")
+        yield chunk if flat == names else chunk[names]
     if names is None:
         raise TableError("There are no chunks to write. Pass an empty frame for a header alone.")
 
 
-def _guard(value: Any) -> Any:
-    return f"'{value}" if isinstance(value, str) and _needs_guard(value) else value
-
-
 def _delimited(chunks: Iterator[pd.DataFrame], path: Path) -> None:
     separator = "\t" if path.suffix == ".tsv" else ","
-    with path.open("w", encoding="utf-8", newline="") as file:
+    with path.open("wb") as file:
         for number, chunk in enumerate(chunks):
-            textual = [name for name, dtype in chunk.dtypes.items() if dtype.kind in "OU"]
-            guarded = chunk.copy(deep=False)
-            for name in textual:
-                guarded[name] = chunk[name].astype(object).map(_guard, na_action="ignore")
-            # An empty line would be no row at all, and a lone column shows no separator.
-            blank = chunk.isna().all(axis="columns").any()
-            text = guarded.to_csv(
-                sep=separator,
-                index=False,
-                header=[_guard(name) for name in chunk] if number == 0 else False,
-                na_rep="NA" if blank else "",
-                quoting=csv.QUOTE_ALL if chunk.shape[1] == len(textual) == 1 else csv.QUOTE_MINIMAL,
-                lineterminator="\r\n",  # with "\n" alone, a cell's lone "\r" goes unquoted
-            )
-            if number == 0 and not text.isascii():
-                file.write("\ufeff")  # without it Excel garbles accents
-            file.write(text)
+            lines = as_lines(chunk, separator, header=number == 0)
+            if number == 0 and not all(map(bytes.isascii, lines)):
+                file.write(codecs.BOM_UTF8)  # without it Excel garbles accents
+            file.writelines(lines)
 
 
 def _parquet(chunks: Iterator[pd.DataFrame], path: Path) -> None:
@@ -133,6 +115,8 @@ def _cell(sheet: Any, value: Any) -> Any:
     if isinstance(value, bool | np.bool_):
         return bool(value)
     if isinstance(value, date) and getattr(value, "tzinfo", None) is None and value.year >= 1900:
+        return value
+    if type(value) is int and abs(value) < 10**15:
         return value
     text = str(value)
     check_size(len(text), _CELL_CHARACTERS, "characters in one cell", "Write CSV instead.")

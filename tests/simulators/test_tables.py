@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 from simulators import TableError, match_columns, read_table, read_table_chunks, write_table
-from simulators.tables import layout, reading
+from simulators.tables import body, delimited, reading
 
 CLEAN = "date,in_bed,rain\n2024-01-09,3,1250.5\n2024-01-13,8,-0.25\n"
 EXPECTED = pd.DataFrame(
@@ -154,6 +154,8 @@ def test_another_encoding_is_named_not_guessed(encoding):
     with pytest.raises(TableError, match=f"encoding='{encoding}'"):
         read_table(path)
     assert read_table(path, encoding=encoding)["ville"][0] == "Orléans"
+    with pytest.raises(TableError, match="no encoding 'windows'"):
+        read_table(path, encoding="windows")
 
 
 def test_wanted_columns_are_matched_ordered_and_alone_checked():
@@ -185,7 +187,7 @@ def test_published_catchment_and_pelts(data):
 
 
 def test_chunks_share_types_that_only_late_rows_reveal(monkeypatch):
-    monkeypatch.setattr(layout, "_BLOCK_CELLS", 9)
+    monkeypatch.setattr(body, "_BLOCK_CELLS", 9)
     text = "day;x;n\n" + "".join(f"{d}/01/2024;1.{d:03};{d}\n" for d in range(1, 14))
     path = saved(text + "14/01/2024;0,5;\n")
     chunks = list(read_table_chunks(path, rows=4))
@@ -197,11 +199,58 @@ def test_chunks_share_types_that_only_late_rows_reveal(monkeypatch):
         next(read_table_chunks(saved(text + "14/01/2024;0,5;oops\n"), rows=4))
 
 
+CELLS = [
+    "1",
+    "-2",
+    "0.5",
+    "NA",
+    "",
+    " 3 ",
+    "a",
+    "#b",
+    "# c",
+    '"4"',
+    ' "5"',
+    '"d,e"',
+    '"f\ng"',
+    'h"',
+    '"',
+]
+LINES = st.lists(st.sampled_from(CELLS), min_size=3, max_size=3).map(",".join)
+ODD_LINES = st.sampled_from(["", ",,", "# note", "1,2", "1,2,3,4"])
+
+
+@given(st.lists(LINES | ODD_LINES, max_size=5), st.sampled_from([1, 20, 1000]), st.booleans())
+def test_rows_in_bulk_are_those_read_one_by_one(lines, characters, skip):
+    def outcome():
+        try:
+            return read_table(path, text=["a", "b", "c"], skip_lines=[204] * skip).to_json()
+        except TableError as error:
+            return str(error)
+
+    path = saved("\n".join(["a,b,c", *["7,8,9"] * 201, *lines, "7,8,9"]))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(delimited, "_BLOCK_CHARACTERS", characters)
+        in_bulk = outcome()
+        patch.setattr(delimited._Delimited, "_even", lambda *_: None)
+        assert in_bulk == outcome()
+
+
+def test_a_long_table_is_judged_as_a_whole(monkeypatch):
+    monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 500)
+    text = "group;x\n" + "a;0,5\nTotal;1,5\n" * 1000
+    assert read_table(saved(text))["x"].sum() == 2000
+    with pytest.raises(TableError, match=r"Line 2002, column 'x': '2.5' is not a number"):
+        read_table(saved(text + "a;2.5\n"))
+    with pytest.raises(TableError, match=r"Line 2002.*totals"):
+        read_table(saved(text + "Grand total;2000\n"))
+
+
 def test_a_file_past_the_limit_is_refused_unread(monkeypatch):
     monkeypatch.setattr(reading, "MAX_BYTES", 10)
     with pytest.raises(TableError, match=r"limit is 10.*read_table_chunks"):
         read_table(saved('not,"a table'))
-    monkeypatch.setattr("simulators.tables.rows.MAX_BYTES", 5000)
+    monkeypatch.setattr("simulators.tables.workbook.MAX_BYTES", 5000)
     with zipfile.ZipFile("packed.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("sheet.xml", " " * 10_000)
     with pytest.raises(TableError, match="10,000 bytes when unpacked"):
@@ -250,6 +299,26 @@ def test_what_is_written_reads_back_exactly(suffix, rows):
     write_table(frame, f"table.{suffix}")
     back = read_table(f"table.{suffix}")
     assert_frame_equal(back, frame, check_exact=True, check_dtype=suffix != "xlsx")
+
+
+def test_every_type_of_column_is_written_as_pandas_writes_it():
+    frame = pd.DataFrame(
+        {
+            "float": [1.0, np.nan, -2.5e30],
+            "single": np.float32([0.1, 1, np.nan]),
+            "small": np.uint8([0, 1, 255]),
+            "masked": pd.array([-(2**60), None, 3], "Int64"),
+            "flag": pd.array([True, None, False], "boolean"),
+            "label": pd.Categorical(['a "b"', None, "c,d"]),
+            "mixed": [1, True, [2, 3]],
+            "day": pd.to_datetime(["2024-01-31", None, "2024-02-01"]),
+            "moment": pd.to_datetime(["2024-01-31 10:30"] * 3, utc=True),
+            "span": pd.to_timedelta([1, None, 30], "h"),
+            "none": [None] * 3,
+        }
+    )
+    write_table(frame, "t.csv")
+    assert Path("t.csv").read_text() == frame.to_csv(index=False, lineterminator="\n")
 
 
 def test_text_is_never_a_formula_and_numbers_stay_numbers():

@@ -1,25 +1,22 @@
-"""Finding the header among titles and comments, and cutting the rows below it into columns."""
+"""Finding the header among titles and comments."""
 
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, compress, islice
+from itertools import chain, compress
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from . import spellings
 from .names import name_key
 from .options import MAX_COLUMNS, Options, TableError, check_size
 from .rows import SAMPLE, Row
 
-_BLOCK_CELLS = 2**20
 _JUDGED = 100  # cells of a row from which it is judged to be a header or not
 _SHEET_ERROR = re.compile(r"#N/A$|#[A-Z/0]+[!?]$")
-_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -40,7 +37,7 @@ def find_header(
         check_size(len(cells), MAX_COLUMNS, "columns", "Put long series in rows instead.")
         if line >= (stated or 0):
             sample.append((line, [cell.strip() for cell in cells]))
-        if len(sample) >= SAMPLE and not _is_comment(sample[-SAMPLE // 2][1]):
+        if len(sample) >= SAMPLE and not is_comment(sample[-SAMPLE // 2][1]):
             break
     filled = [row for row in sample if any(row[1])]
     if not filled or (stated and filled[0][0] != stated):
@@ -54,7 +51,7 @@ def find_header(
     return header, chain((row for row in sample if row[0] > line), rows)
 
 
-def _is_comment(cells: list[str]) -> bool:
+def is_comment(cells: list[str]) -> bool:
     """`# text` always is; `#1,20,30` is a row, and so is a header that starts with `#,`."""
     if not cells or not cells[0].startswith("#") or _SHEET_ERROR.match(cells[0]):
         return False
@@ -68,13 +65,13 @@ def _naming(rows: list[Row], wanted: Sequence[str]) -> Row | None:
     return next((row for row in candidates if keys <= set(map(name_key, row[1]))), None)
 
 
-def _count(cells: list[str]) -> int:
+def count_filled(cells: list[str]) -> int:
     return sum(map(bool, cells))
 
 
 def _span(row: Row) -> int:
     """How many columns a row could name. pandas and R leave the first name out."""
-    return _count(row[1]) + (not row[1][0])
+    return count_filled(row[1]) + (not row[1][0])
 
 
 def _value_counts(rows: list[Row]) -> dict[int, int]:
@@ -87,10 +84,10 @@ def _value_counts(rows: list[Row]) -> dict[int, int]:
 def _likeliest(rows: list[Row]) -> Row:
     """The fullest row above the data: titles and group headings leave cells empty."""
     values = _value_counts(rows)
-    plain = [row for row in rows if not _is_comment(row[1]) and not _is_detail(row[1])] or rows
+    plain = [row for row in rows if not is_comment(row[1]) and not _is_detail(row[1])] or rows
     widest = max(plain, key=_span)
     at = plain.index(widest)
-    details_only = _span(widest) > 2 and all(_count(cells) <= 2 for _, cells in plain[:at])
+    details_only = _span(widest) > 2 and all(count_filled(cells) <= 2 for _, cells in plain[:at])
     if details_only and not values[widest[0]] and all(values[line] for line, _ in plain[at + 1 :]):
         return widest
     wide = [row for row in plain if _span(row) > _span(widest) / 2]
@@ -111,7 +108,7 @@ def _marks_gap(cell: str) -> bool:
 
 
 def _is_detail(cells: list[str]) -> bool:
-    return cells[0].endswith(":") and _count(cells) <= 2
+    return cells[0].endswith(":") and count_filled(cells) <= 2
 
 
 def _header_of_values(rows: list[Row], first: Row) -> Row:
@@ -121,7 +118,7 @@ def _header_of_values(rows: list[Row], first: Row) -> Row:
     if not cells[0] or (cells[0] not in values and _are_headings(values)):
         return first
     for row in rows:
-        if row[0] == line - 1 and _is_comment(row[1]) and len(cells) <= _count(row[1]):
+        if row[0] == line - 1 and is_comment(row[1]) and len(cells) <= count_filled(row[1]):
             return row
     raise TableError(
         f"Line {line} holds values, such as {values[0]!r}, and no line above it names each "
@@ -138,60 +135,3 @@ def _are_headings(values: list[str]) -> bool:
     steps = set(np.diff(numbers))
     even = len(numbers) > 2 and len(steps) == 1
     return 0 not in steps and (even or all(1500 < number < 2200 for number in numbers))
-
-
-def blocks(
-    rows: Iterator[Row], header: Header, positions: Sequence[int], delimited: bool
-) -> Iterator[pa.RecordBatch]:
-    """Batches of trimmed text: the line numbers, then the column at each of `positions`."""
-    width = len(header.names)
-    rows = _data_rows(rows, header, delimited)
-    while True:
-        lines: list[int] = []
-        flat: list[str] = []
-        for line, cells in islice(rows, _BLOCK_CELLS // width):
-            lines.append(line)
-            flat += cells
-        if not lines:
-            return
-        text = pc.utf8_trim_whitespace(pa.array(flat, pa.string()))
-        starts = np.arange(len(lines)) * width
-        columns = [pa.array(lines), *(text.take(starts + position) for position in positions)]
-        yield pa.record_batch(columns, names=["line", *map(str, positions)])
-
-
-def _data_rows(rows: Iterator[Row], header: Header, delimited: bool) -> Iterator[Row]:
-    width, single, gap = len(header.names), _count(header.names) == 1, 0
-    started = False
-    for line, cells in rows:
-        if not (cells and cells[0].strip()) and not "".join(cells).strip():
-            gap = gap or (line if single and started else 0)
-            continue
-        if cells[0].startswith("#") and _is_comment(cells):
-            continue
-        if not (started or single or "".join(cells).strip("-= ")):  # a rule, or "-" for no unit
-            continue
-        if gap:
-            raise TableError(
-                f"Line {gap} is empty, which in a table of one column may be a missing value or "
-                "only a gap. Write NA there, or delete the line."
-            )
-        started = True
-        yield line, cells if len(cells) == width else _fit(line, cells, header, delimited)
-
-
-def _fit(line: int, cells: list[str], header: Header, delimited: bool) -> list[str]:
-    width = len(header.names)
-    if not delimited and len(cells) < width:
-        return cells + [""] * (width - len(cells))
-    if "".join(cells[width:]).strip() or len(cells) == 1 < _count(header.names):
-        raise TableError(
-            f"Line {line} has {len(cells)} cell(s), {cells[:8]}, but the header on line "
-            f"{header.line} has {width}. Name every column, quote values that hold the separator, "
-            "and start notes with '# '."
-        )
-    return (cells + [""] * width)[:width]
-
-
-def is_total(label: str) -> bool:
-    return _TOTAL.fullmatch(label) is not None
