@@ -47,14 +47,12 @@ def plot_risk_weights(
     model: RecursiveLogit, deadline: int | None = None, risk: float = 1.0, ax: Axes | None = None
 ) -> Axes:
     """Shade each node and step by `model.risk_weights`. Paths can be drawn on the same axes."""
-    import matplotlib.pyplot as plt
-
     weights = model.risk_weights(deadline, risk)["weight"].to_numpy()
     ax, height = _frame(model, ax)
     grid = weights.reshape(-1, len(height)).T[np.argsort(height)]
     across, up = np.arange(grid.shape[1] + 1) + 0.5, np.arange(len(height) + 1) - 0.5
     mesh = ax.pcolormesh(across, up, grid, cmap="OrRd", zorder=0)
-    plt.colorbar(mesh, ax=ax, label="risk weight")
+    ax.figure.colorbar(mesh, ax=ax, label="risk weight")
     ax.set_title("Risk weights")
     return ax
 
