@@ -1,14 +1,15 @@
 """A small process between Python and a program, which ends the program's whole process tree.
 
 A process killed with SIGKILL cleans up nothing, so the cleaning is left to this one. It reads a
-job as a line of JSON, runs it, and prints the outcome as another. When its standard input closes
-or its parent changes, the caller is gone. It is run as a script, and imports little, to start fast.
+job as a line of JSON, runs it, and prints the outcome as another. When it reads an empty line, its
+standard input closes or its parent changes, the caller is gone. It is run as a script.
 """
 
 import contextlib
 import ctypes
 import json
 import os
+import queue
 import signal
 import subprocess
 import sys
@@ -20,11 +21,35 @@ GRACE_SECONDS = 2.0  # between TERM and KILL
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 
+class Inbox:
+    """Lines from the caller, and the exit status of the program."""
+
+    def __init__(self) -> None:
+        self.events: queue.SimpleQueue[bytes | int] = queue.SimpleQueue()
+        self._parent = os.getppid()
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def _listen(self) -> None:
+        for line in sys.stdin.buffer:
+            self.events.put(line.strip())
+        self.events.put(b"")
+
+    def wait(self, timeout: float | None = None) -> bytes | int | None:
+        """The next event: an empty line once the caller is gone, or None at the timeout."""
+        deadline = time.monotonic() + (timeout or float("inf"))
+        # The parent is polled as well, because a fork of it may hold the pipe open.
+        while os.getppid() == self._parent:
+            if (left := deadline - time.monotonic()) <= 0:
+                return None
+            with contextlib.suppress(queue.Empty):
+                return self.events.get(timeout=min(0.2, left))
+        return b""
+
+
 class Tree:
     """A program and all that it starts."""
 
-    def __init__(self, job: dict[str, Any], wake: threading.Event) -> None:
-        self.status: int | None = None
+    def __init__(self, job: dict[str, Any], inbox: Inbox) -> None:
         self.empty = threading.Event()
         with (
             open(job["stdin"], "rb") as stdin,  # noqa: PTH123
@@ -41,19 +66,19 @@ class Tree:
                 stderr=stderr,
                 preexec_fn=_die_with_parent if sys.platform == "linux" else None,
             )
-        threading.Thread(target=self._reap, args=(wake,), daemon=True).start()
+        threading.Thread(target=self._reap, args=(inbox,), daemon=True).start()
 
-    def _reap(self, wake: threading.Event) -> None:
+    def _reap(self, inbox: Inbox) -> None:
         if sys.platform == "win32":
-            self.status = self.program.wait()
-            wake.set()
+            inbox.events.put(self.program.wait())
             return
         with contextlib.suppress(ChildProcessError):
             while True:
                 pid, status = os.wait()
                 if pid == self.program.pid:
-                    self.status = os.waitstatus_to_exitcode(status)
-                    wake.set()
+                    # Told so, Popen does not wait for this id again when another process has it.
+                    self.program.returncode = os.waitstatus_to_exitcode(status)
+                    inbox.events.put(self.program.returncode)
         self.empty.set()
 
     def end(self, gently: bool) -> None:
@@ -106,35 +131,29 @@ def _adopt_descendants() -> None:
         signal.signal(number, lambda *_: None)
 
 
-def _supervise(job: dict[str, Any], parent: int) -> dict[str, Any]:
-    wake = threading.Event()
-
-    def await_caller() -> None:
-        os.read(0, 1)
-        wake.set()
-
+def _supervise(job: dict[str, Any], inbox: Inbox) -> dict[str, Any]:
     try:
         _adopt_descendants()
-        tree = Tree(job, wake)
+        tree = Tree(job, inbox)
     except (OSError, ValueError) as error:
         return {"problem": f"could not be started: {error}"}
-    threading.Thread(target=await_caller, daemon=True).start()
-    deadline = time.monotonic() + (job["timeout"] or float("inf"))
-    # The parent is polled as well, because a fork of it may hold the pipe open.
-    while os.getppid() == parent and not wake.wait(min(0.2, deadline - time.monotonic())):
-        if time.monotonic() >= deadline:
-            tree.end(gently=True)
-            return {"problem": f"was stopped at its timeout of {job['timeout']:g} s"}
-    status = tree.status
-    tree.end(gently=False)
-    return {"status": status}
+    event = inbox.wait(job["timeout"])
+    tree.end(gently=event is None)
+    if event is None:
+        return {"problem": f"was stopped at its timeout of {job['timeout']:g} s"}
+    if not isinstance(event, int):
+        return {"problem": "was interrupted"}
+    # Only Linux can tell that nothing is left. Elsewhere this process's own end sees to that.
+    return {"status": event, "ready": sys.platform == "linux" and tree.empty.is_set()}
 
 
 def main() -> None:
-    parent = os.getppid()
-    job = json.loads(sys.stdin.buffer.readline())
+    inbox, ready = Inbox(), True
     try:
-        os.write(1, json.dumps(_supervise(job, parent)).encode() + b"\n")
+        while ready and isinstance(line := inbox.wait(), bytes) and line:
+            report = _supervise(json.loads(line), inbox)
+            os.write(1, json.dumps(report).encode() + b"\n")
+            ready = report.get("ready", False)
     finally:
         if sys.platform != "win32":  # on macOS, orphans can be found only by their group
             os.killpg(os.getpid(), signal.SIGKILL)

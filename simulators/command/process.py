@@ -1,5 +1,6 @@
 """Running a program under its guard, and saying how it ended."""
 
+import atexit
 import contextlib
 import json
 import os
@@ -13,6 +14,11 @@ from pathlib import Path
 STDOUT, STDERR = "stdout.log", "stderr.log"
 _GUARD = Path(__file__).with_name("guard.py")
 _TAIL_BYTES, _TAIL_LINES = 2000, 15
+
+# Starting a guard takes longer than many a program does, so those that are ready again are kept.
+_idle: list[subprocess.Popen[bytes]] = []
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_idle.clear)
 
 
 @dataclass(frozen=True)
@@ -44,30 +50,48 @@ def run(
         "stderr": str(folder / STDERR),
         "timeout": timeout,
     }
+    guard, ready = _guard(), False
+    assert guard.stdin and guard.stdout
+    try:
+        guard.stdin.write(json.dumps(job).encode() + b"\n")
+        guard.stdin.flush()
+        if line := guard.stdout.readline():
+            report = json.loads(line)
+            ready = report.pop("ready", False)
+            return Outcome(**report)
+        if sys.platform != "win32":
+            with contextlib.suppress(OSError):
+                os.killpg(guard.pid, signal.SIGKILL)
+        return Outcome(problem="was killed from outside")
+    finally:
+        (_idle.append if ready else _dismiss)(guard)
+
+
+def _guard() -> subprocess.Popen[bytes]:
+    with contextlib.suppress(IndexError):
+        while (guard := _idle.pop()).poll() is not None:
+            _dismiss(guard)
+        return guard
     # In a session of its own, the guard survives a signal sent to this process's group.
-    with subprocess.Popen(
+    return subprocess.Popen(
         [sys.executable, "-P", str(_GUARD)],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
         start_new_session=True,
         creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-    ) as guard:
-        assert guard.stdin and guard.stdout
-        try:
-            guard.stdin.write(json.dumps(job).encode() + b"\n")
-            guard.stdin.flush()
-            report = guard.stdout.readline()
-        except BaseException:  # Ctrl-C, say: tell the guard, and wait until it has cleaned up
-            with contextlib.suppress(OSError):
-                os.write(guard.stdin.fileno(), b"\n")
-                guard.stdin.close()
-            guard.wait()
-            raise
-        if not report and sys.platform != "win32":
-            with contextlib.suppress(OSError):
-                os.killpg(guard.pid, signal.SIGKILL)
-    return Outcome(**json.loads(report)) if report else Outcome(problem="was killed from outside")
+    )
+
+
+def _dismiss(guard: subprocess.Popen[bytes]) -> None:
+    """Tell the guard to end, and wait until it has cleaned up: after Ctrl-C, say."""
+    guard.communicate(b"\n")
+
+
+@atexit.register
+def _dismiss_idle() -> None:
+    while _idle:
+        _dismiss(_idle.pop())
 
 
 def last_words(folder: Path) -> str:

@@ -295,3 +295,14 @@ def test_nothing_outlives_the_caller(how):
             send = os.killpg if how == "kill its group" else os.kill
             send(caller.pid, signal.SIGINT if how == "interrupt" else signal.SIGKILL)
     eventually(lambda: survivors() == [])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere each run has its own guard")
+def test_a_guard_serves_again_with_nothing_of_its_last_run_and_is_replaced_if_killed():
+    source = "import os; print(os.getppid(), os.environ.get('X', 0))"
+    guard, seen = program(source, env={"X": "7"})({}, 0)
+    assert (seen, list(program(source)({}, 0))) == (7, [guard, 0])
+    process = psutil.Process(int(guard))
+    process.kill()
+    eventually(lambda: process.status() == psutil.STATUS_ZOMBIE and process.num_threads() == 1)
+    assert program(source)({}, 0)[0] != guard
