@@ -18,8 +18,8 @@ def runs(records: list[Run], history: History, conditioned: bool) -> pd.DataFram
         "run_kind": [run.kind for run in records],
         "failure": [run.failure for run in records],
     } | ({"condition_met": [run.condition_met for run in records]} if conditioned else {})
-    labels = [label for label, _ in flatten(history.space.decode(history.space.origin))]
-    values = pd.DataFrame([dict(flatten(run.params)) for run in records], columns=labels)
+    rows = [dict(flatten(run.params)) for run in records]
+    values = pd.DataFrame(rows, columns=history.space.table_columns)
     return pd.concat([pd.DataFrame(before | {"loss": losses}), values, pd.DataFrame(after)], axis=1)
 
 

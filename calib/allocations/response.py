@@ -11,7 +11,7 @@ import pandas as pd
 from calib.allocations.finding import find
 from calib.errors import whole_number
 from calib.goals.objective import ObjectiveSpec, evaluate
-from calib.running.call import Call
+from calib.running.runner import InProcess
 from calib.runs import Trial, run_seed
 from calib.space.space import Space
 
@@ -32,31 +32,33 @@ def dose_response(
     """Run the simulator with each group alone getting from nothing to the most that it can.
 
     The first arguments are those of `minimize`; other parameters stay where a search would start.
-    It makes `replicates * (1 + groups * levels)` runs, which no study stores. The table has the
-    columns `group`, `amount`, `seed`, `objective` and `failure`. All curves share their seeds.
+    `name` is the allocation's, if there are several. It makes `replicates * (1 + groups * levels)`
+    runs, which no study stores. The table has the columns `group`, `amount`, `seed`, `objective`
+    and `failure`. All curves share their seeds.
     """
-    space, call = Space(parameters), Call(simulator)
+    space, runner = Space(parameters), InProcess(simulator)
     name, allocation, groups = find(space, name)
     shares = np.linspace(0, 1, whole_number("levels", levels, 1) + 1)
     numbers = range(whole_number("replicates", replicates, 1))
     seeds = [run_seed(whole_number("seed", seed, 0), number) for number in numbers]
 
-    def runs(amounts: Any) -> list[dict[str, Any]]:
-        rows = []
-        for one in seeds:
-            ended = call(
-                Trial(0, space.decode(space.origin) | {name: allocation.value(amounts)}, one)
-            )
-            failed = ended.failure is not None or ended.outputs is None
-            value = np.nan if failed else evaluate(objective, ended.outputs)
-            rows.append({"seed": one, "objective": value, "failure": ended.failure})
-        return rows
+    def run(amounts: Any, shared_seed: int) -> dict[str, Any]:
+        params = space.decode(space.origin) | {name: allocation.value(amounts.copy())}
+        ended = runner.run_once(Trial(0, params, shared_seed))
+        if ended.outputs is None:
+            failure = ended.failure or "The simulator returned None."
+            return {"seed": shared_seed, "objective": np.nan, "failure": failure}
+        return {
+            "seed": shared_seed,
+            "objective": evaluate(objective, ended.outputs),
+            "failure": None,
+        }
 
     alone = np.eye(allocation.width, dtype=np.int64)
-    nothing, table = runs(0 * alone[0]), []
+    nothing, table = [run(0 * alone[0], one) for one in seeds], []
     for group, own, room in zip(groups, alone, allocation.room, strict=True):
         for amount in np.unique(np.rint(shares * room)).astype(np.int64) * allocation.step:
-            rows = runs(amount * own) if amount else nothing
+            rows = [run(amount * own, one) for one in seeds] if amount else nothing
             table += [{"group": group, "amount": amount} | row for row in rows]
     return pd.DataFrame(table)
 

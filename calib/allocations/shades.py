@@ -24,6 +24,7 @@ def allocation_shades(
 
     Positions run from the worst mean loss to the best. Grey is 255 for nothing, and 0 for the
     whole total (`"volume"`, equation 6) or for the group's whole cap (`"ratio"`, equation 7).
+    `name` is the allocation's, if the study has several.
     """
     if scheme not in _MEANINGS:
         raise ValueError(f"scheme is {scheme!r}, but must be 'volume' or 'ratio'.")

@@ -1,4 +1,8 @@
-"""A fixed total, shared out among groups."""
+"""A fixed total, shared out among groups.
+
+A group's coordinate is its share of the most that it could get, so allowed points lie on a plane
+through the cube. Amounts are counted in steps.
+"""
 
 from collections.abc import Mapping
 from numbers import Real as Number
@@ -7,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from calib import plain
 from calib.arrays import Array
 from calib.errors import listing, suggestion, whole_number
 from calib.space.parameter import Parameter
@@ -19,10 +24,7 @@ class Allocation(Parameter, kind="allocation"):
     """Whole numbers that sum to `total` exactly, each a multiple of `step` from 0 to its cap.
 
     With `caps` a sequence the value is an integer array. With a mapping of group names, or a
-    labelled Series, it is a dict of those names.
-
-    A group's coordinate is its share of the most that it could get, so allowed points lie on a
-    plane through the cube. Inside, amounts are counted in steps.
+    labelled Series, it is a dict of those names. A cap may be infinite.
     """
 
     lattice = True
@@ -78,7 +80,7 @@ class Allocation(Parameter, kind="allocation"):
     def describe(self) -> dict[str, Any]:
         caps = [int(cap) if cap.is_integer() else cap for cap in self.caps.tolist()]
         named = caps if self.names is None else dict(zip(self.names, caps, strict=True))
-        return {"type": "allocation", "total": self.total, "caps": named, "step": self.step}
+        return {"type": self.kind, "total": self.total, "caps": named, "step": self.step}
 
     def value(self, amounts: Array) -> Any:
         """An amount for each group, in the form that the simulator gets."""
@@ -159,4 +161,9 @@ def _groups(caps: Any) -> tuple[list[Any] | None, Array]:
     for name, cap in zip(names or range(len(given)), given, strict=True):
         if isinstance(cap, bool) or not isinstance(cap, Number) or not float(cap) >= 0:
             raise ValueError(f"The cap of group {name!r} is {cap!r}. Give a number of at least 0.")
+        if plain.copy(name) != name:
+            raise ValueError(
+                f"The group name {name!r} cannot be stored. Name the groups by text or numbers, "
+                "as caps.rename(str) does for a Series."
+            )
     return names, given.astype(float)

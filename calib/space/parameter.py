@@ -16,6 +16,7 @@ class Parameter(ABC):
     """A map between `width` coordinates of the unit cube and a value for the simulator."""
 
     kinds: ClassVar[dict[str, type["Parameter"]]] = {}
+    kind: ClassVar[str]  # its `type` in a description
 
     width: int = 1
     lattice: bool = False  # only some points are allowed, and `snap` finds them
@@ -23,7 +24,7 @@ class Parameter(ABC):
 
     def __init_subclass__(cls, kind: str | None = None) -> None:
         if kind is not None:
-            Parameter.kinds[kind] = cls
+            cls.kind, Parameter.kinds[kind] = kind, cls
 
     @abstractmethod
     def decode(self, coordinates: Array) -> Any:

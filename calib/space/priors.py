@@ -32,7 +32,7 @@ class Quantiles(Parameter, kind="quantiles"):
         return np.interp([value], self.values, self._knots, left=np.nan, right=np.nan)
 
     def describe(self) -> dict[str, Any]:
-        return {"type": "quantiles", "values": self.values, "normal": self.normal}
+        return {"type": self.kind, "values": self.values, "normal": self.normal}
 
 
 class Atoms(Parameter, kind="atoms"):
@@ -52,7 +52,7 @@ class Atoms(Parameter, kind="atoms"):
         return np.interp([value], self.values, self._middles, left=np.nan, right=np.nan)
 
     def describe(self) -> dict[str, Any]:
-        return {"type": "atoms", "values": self.values, "masses": self.masses}
+        return {"type": self.kind, "values": self.values, "masses": self.masses}
 
 
 class MultivariateNormal(Parameter, kind="multivariate normal"):
@@ -79,7 +79,7 @@ class MultivariateNormal(Parameter, kind="multivariate normal"):
         return 0.5 + self._inverse @ (value - self.mean)
 
     def describe(self) -> dict[str, Any]:
-        return {"type": "multivariate normal", "mean": self.mean, "covariance": self.covariance}
+        return {"type": self.kind, "mean": self.mean, "covariance": self.covariance}
 
 
 class Dirichlet(Parameter, kind="dirichlet"):
@@ -100,7 +100,7 @@ class Dirichlet(Parameter, kind="dirichlet"):
         return special.betainc(*self._shapes, (shares / rest)[:-1])
 
     def describe(self) -> dict[str, Any]:
-        return {"type": "dirichlet", "alpha": self.alpha}
+        return {"type": self.kind, "alpha": self.alpha}
 
 
 class Joint(Parameter):
@@ -117,6 +117,11 @@ class Joint(Parameter):
         to_cube: Callable[[Array], ArrayLike],
     ) -> None:
         self.width = whole_number("size", size, 1)
+        if not callable(from_cube) or not callable(to_cube):
+            raise ValueError(
+                f"from_cube is {from_cube!r:.200} and to_cube is {to_cube!r:.200}, but both must "
+                "be functions of an array."
+            )
         self._from_cube, self._to_cube = from_cube, to_cube
         probes = np.random.default_rng(0).random((200, self.width))
         self._draws = np.array([self.decode(probe) for probe in probes])
@@ -153,7 +158,10 @@ def from_scipy(prior: Any) -> Parameter | None:
             f"{family} cannot be a prior. Pass a frozen distribution of one number, such as "
             "scipy.stats.gamma(2), a multivariate_normal, a dirichlet, or a calib.Joint."
         )
-    median = np.asarray(quantile(0.5))
+    try:
+        median = np.asarray(quantile(0.5))
+    except TypeError:
+        raise ValueError("The prior's arguments must be numbers, without quotes.") from None
     if median.ndim > 0 or not np.isfinite(median):
         raise ValueError(
             f"The prior's median is {median}, but must be one finite number. Check its arguments; "
@@ -176,4 +184,9 @@ def _atoms(prior: Any, quantile: Callable[[float], float]) -> Atoms:
         )
     values = np.arange(low, high + 1)
     masses = prior.pmf(values)
+    if masses.sum() < 1 - 1e-6:
+        raise ValueError(
+            f"The discrete prior has only {masses.sum():.0%} of its mass on whole numbers. "
+            "Put it on 0, 1, 2, ..., and look the values up in the simulator."
+        )
     return Atoms(values[masses > 0], masses[masses > 0])

@@ -20,7 +20,6 @@ class Real(Parameter, kind="real"):
     and the start may then be arrays too.
     """
 
-    _kind = "real"
     _margin = 0.0
 
     def __init__(
@@ -34,6 +33,8 @@ class Real(Parameter, kind="real"):
     ) -> None:
         self.size = _vector_size(size, low, high, start)
         self.width = self.size or 1
+        if log not in (True, False):
+            raise ValueError(f"log is {log!r}, but must be true or false, without quotes.")
         self.log = bool(log)
         self.low, self.high = self._numbers("low", low), self._numbers("high", high)
         self.start = None if start is None else self._numbers("start", start)
@@ -63,7 +64,7 @@ class Real(Parameter, kind="real"):
             for key, given in numbers.items()
             if given is not None
         }
-        return {"type": self._kind, **described, "log": self.log, "size": self.size}
+        return {"type": self.kind, **described, "log": self.log, "size": self.size}
 
     def _values(self, coordinates: Array) -> Array:
         values = self._bottom + self._span * coordinates
@@ -114,7 +115,6 @@ class Integer(Real, kind="integer"):
     """A whole number from `low` to `high`, both included. The options are those of `Real`."""
 
     lattice = True
-    _kind = "integer"
     _margin = 0.5  # so that the end values own as much of the cube as the others
 
     def snap(self, coordinates: Array) -> Array:

@@ -1,22 +1,20 @@
 """All of a study's parameters, as one map between named values and the unit cube."""
 
 import copy
-import inspect
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from numbers import Real as Number
 from typing import Any
 
 import numpy as np
 
 from calib.arrays import Array
-from calib.errors import listing, suggestion
+from calib.errors import listing
 from calib.runs import RUN_COLUMNS, Params
 from calib.space.allocation import Allocation
 from calib.space.parameter import NORMAL_SPREAD, Parameter
-from calib.space.priors import from_scipy
-from calib.space.ranges import MOST_PARAMETERS, Real
+from calib.space.parsing import parse
+from calib.space.ranges import MOST_PARAMETERS
 
 Key = str | tuple[str, ...]  # a tuple gives each entry of a joint prior its own name
 
@@ -62,7 +60,8 @@ class Space:
         self.lattice = self._flags("lattice")
         self.normal = self._flags("normal")
         self.spread: Array = np.where(self.normal, NORMAL_SPREAD, 12**-0.5)  # the prior's sd
-        _check_columns([label for label, _ in flatten(self.decode(self.origin))])
+        self.table_columns = [label for label, _ in flatten(self.decode(self.origin))]
+        _check_columns(self.table_columns)
 
     def decode(self, point: Array) -> Params:
         """The values that the simulator gets at a point of the cube."""
@@ -72,7 +71,7 @@ class Space:
         return {name: params[name] for name in self.names}
 
     def encode(self, params: Params) -> Array:
-        """The point for some values: outside the cube if they are out of range, else NaN."""
+        """The point for some values: outside the cube, or NaN, where they are out of range."""
         return np.concatenate([block.encode(params) for block in self.blocks])
 
     def snap(self, points: Array) -> Array:
@@ -121,7 +120,7 @@ class Space:
 
     def _add(self, key: Key, given: Any) -> None:
         try:
-            parameter = _parse(given)
+            parameter = parse(given)
         except ValueError as error:
             raise ValueError(f"Parameter {key!r}: {error}") from None
         if not isinstance(key, str) and (
@@ -196,38 +195,3 @@ def _check_columns(names: list[str]) -> None:
                 f"The parameter name {name!r} is taken: names must differ from each other and "
                 f"from the columns {listing(RUN_COLUMNS)} of `runs`. Rename it."
             )
-
-
-def _parse(given: Any) -> Any:
-    """A `Parameter`, or the value to hold fixed."""
-    if isinstance(given, Parameter | str | bool | np.bool_ | np.ndarray):
-        return given
-    if isinstance(given, Number) and np.isfinite(float(given)):
-        return given
-    if isinstance(given, tuple | list) and len(given) == 2:
-        return Real(*given)
-    if isinstance(given, Mapping):
-        return _from_description(dict(given))
-    if (prior := from_scipy(given)) is not None:
-        return prior
-    raise ValueError(
-        f"{given!r} is not a parameter. Give (low, high), calib.Real, calib.Integer, a frozen "
-        "scipy.stats distribution, or a finite number or NumPy array to hold fixed."
-    )
-
-
-def _from_description(options: dict[str, Any]) -> Any:
-    kind = options.pop("type", "real")
-    if kind == "fixed" and set(options) == {"value"}:
-        return options["value"]
-    if kind not in Parameter.kinds:
-        known = list(Parameter.kinds)
-        raise ValueError(f"type is {kind!r}, not one of {listing(known)}.{suggestion(kind, known)}")
-    signature = inspect.signature(Parameter.kinds[kind])
-    for key in options.keys() - signature.parameters.keys():
-        raise ValueError(f"There is no option {key!r}.{suggestion(key, signature.parameters)}")
-    try:
-        signature.bind(**options)
-    except TypeError as error:
-        raise ValueError(f"{options!r} is {error}. Add it.") from None
-    return Parameter.kinds[kind](**options)

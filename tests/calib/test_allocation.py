@@ -89,6 +89,7 @@ def test_named_caps_give_a_mapping(caps):
         ((5, [9, -1]), "group 1 is -1"),
         ((5, {"a": 9, "b": np.nan}), "group 'b' is nan"),
         ((5, [9, "9"]), "group 1 is '9'"),
+        ((5, pd.Series(9, pd.interval_range(0, 2))), "cannot be stored"),
         ((10**13, [np.inf] * 2), "past the limit"),
     ],
 )
@@ -134,5 +135,8 @@ def test_dose_response_gives_each_group_its_doses_alone():
     assert means["old"].to_dict() == {0: 1000, 30: 970, 60: 940}
     assert table["seed"].nunique() == 2
     assert calib.plot_dose_response(table).lines[0].get_ydata().tolist() == [1000, 955, 910]
+    silent = calib.dose_response(lambda params: None, {"x": calib.Allocation(60, CAPS)}, levels=1)
+    with pytest.raises(ValueError, match="gave: The simulator returned None"):
+        calib.plot_dose_response(silent)
     with pytest.raises(ValueError, match="None of the parameters"):
         calib.dose_response(harm, {"x": (0, 1)})
