@@ -20,6 +20,7 @@ from calib.history import History
 from calib.methods.base import Method, Proposal, Recommendation, State
 from calib.methods.feasibility import Feasibility
 from calib.methods.starting import tried
+from calib.methods.visits import among
 from calib.space.space import Space
 
 
@@ -137,12 +138,7 @@ class Bolfi(Method):
 
 def is_new(candidates: Array, history: History) -> Array:
     """Which candidates no run has or had; only whole-number parameters make repeats likely."""
-    taken = {point.tobytes() for point in tried(history)}
-    return np.array([candidate.tobytes() not in taken for candidate in candidates])
-
-
-def draw_seed(rng: np.random.Generator) -> int:
-    return int(rng.integers(2**31))
+    return ~among(candidates, tried(history))
 
 
 def _has_start(space: Space) -> bool:

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
-from sklearn.base import clone
 
 import surrogates
 from calib.arrays import Array
 from calib.errors import whole_number
 from calib.goals.goal import Goal
 from calib.history import History
-from calib.methods.bolfi import Bolfi, Evidence, draw_seed, is_new
+from calib.methods.bolfi import Bolfi, Evidence, is_new
+from calib.methods.seeding import seeded_copy
 from calib.space.space import Space
 
 
@@ -97,12 +97,8 @@ class BolfiMixture(Bolfi):
         return np.prod(-np.expm1(-2 * cdist(candidates, pending, "sqeuclidean") / reach), axis=1)
 
     def _fit(self, points: Array, values: Array, rng: np.random.Generator) -> Any:
-        """A fitted copy of the surrogate, whose unset random states follow the study's seed."""
         given = self._default_surrogate() if self.surrogate is None else self.surrogate
-        model = clone(given, safe=False)
-        for name, value in getattr(model, "get_params", dict)().items():
-            if name.endswith("random_state") and value is None:
-                model.set_params(**{name: draw_seed(rng)})
+        model = seeded_copy(given, rng)
         model.fit(points, values)
         return model
 

@@ -8,7 +8,8 @@ import numpy as np
 from calib.arrays import Array
 from calib.goals.goal import Goal
 from calib.history import History
-from calib.methods.bolfi import Bolfi, Evidence, draw_seed, is_new
+from calib.methods.bolfi import Bolfi, Evidence, is_new
+from calib.methods.seeding import draw_seed
 from calib.space.space import Space
 
 # ELFI's exploration weight holds iteration ** (2 * parameters + 2), which must fit in a float.

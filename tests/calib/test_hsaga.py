@@ -209,6 +209,14 @@ def test_a_tables_box_covers_the_allowed_points_both_ways():
     assert space.decode(box.points(np.zeros((1, 5)))[0])["doses"].tolist() == [0, 0, 0, 40]
 
 
+def test_a_table_gives_a_result_before_it_has_proposed_anything():
+    space, rng = Space(MIXED), np.random.default_rng(0)
+    earlier = [space.decode(point) for point in space.sample(rng, 8)]
+    study = calib.Study(MIXED, method=Hsaga(SURROGATES["table 1"]), store=":memory:")
+    study.add_earlier((params, cost(params), None) for params in earlier)
+    assert cost(study.result().best) == min(map(cost, earlier))
+
+
 def test_a_table_too_large_for_the_budget_is_refused_before_any_run():
     with pytest.raises(ValueError, match="needs at least 16 runs"):
         minimize(

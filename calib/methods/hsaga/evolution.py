@@ -73,18 +73,14 @@ class Evolution:
     def _novel(self) -> Array:
         """Two candidates may not meet: the place that frees would never let the search settle."""
         size = len(self.batch)
-        firsts = np.unique(np.vstack([self.candidates, self.batch]), axis=0, return_index=True)[1]
-        return np.isin(size + np.arange(size), firsts)
+        return np.isin(size + np.arange(size), distinct(np.vstack([self.candidates, self.batch])))
 
     def _next_generation(self, pool: Array, losses: Array, breeder: Breeder) -> "Evolution":
         """Keep the last generation's best, which is first in the pool, and the best of the rest."""
         order = np.argsort(losses, kind="stable")
         first = self.population is None
         ranked = order if first else np.append(0, order)
-        distinct: dict[bytes, int] = {}
-        for row in ranked:
-            distinct.setdefault(pool[row].tobytes(), row)
-        kept = np.array(list(distinct.values())[: len(self.batch)])
+        kept = ranked[distinct(pool[ranked])][: len(self.batch)]
         kept = np.resize(kept[np.argsort(losses[kept], kind="stable")], len(self.batch))
         same = self.population is not None and np.array_equal(pool[kept], self.population)
         after = Evolution(
@@ -95,6 +91,14 @@ class Evolution:
             unchanged=self.unchanged + 1 if same and np.isfinite(losses).any() else 0,
         )
         return replace(after, batch=breeder.perturbed(pool[kept], after.temperature))
+
+
+def distinct(points: Array) -> Array:
+    """The rows at which each point first appears, in order."""
+    firsts: dict[bytes, int] = {}
+    for row, point in enumerate(points + 0.0):  # which makes -0.0 the same as 0.0
+        firsts.setdefault(point.tobytes(), row)
+    return np.array(list(firsts.values()))
 
 
 def first_batch(space: Space, known: Array, size: int, rng: np.random.Generator) -> Array:

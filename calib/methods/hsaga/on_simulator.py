@@ -12,7 +12,7 @@ from calib.arrays import Array
 from calib.history import History
 from calib.methods.base import Method, Proposal, Recommendation, State
 from calib.methods.hsaga.breeding import Breeder
-from calib.methods.hsaga.evolution import Evolution, Settings, first_batch
+from calib.methods.hsaga.evolution import Evolution, Settings, distinct, first_batch
 from calib.methods.starting import tried
 from calib.methods.visits import among
 
@@ -49,8 +49,8 @@ class OnSimulator(Method):
 
     def _measuring(self, evolution: Evolution, history: History) -> State:
         points = evolution.batch
-        distinct = np.sort(np.unique(points, axis=0, return_index=True)[1])
-        new = distinct[~among(points[distinct], tried(history))].tolist()
+        rows = distinct(points)
+        new = rows[~among(points[rows], tried(history))].tolist()
         return {
             "evolution": vars(evolution),
             "points": points,

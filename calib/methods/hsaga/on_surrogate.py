@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.utils import get_tags
 
@@ -19,9 +18,10 @@ from calib.goals.condensed import Condensed
 from calib.history import History
 from calib.methods.base import Method, Proposal, Recommendation, State
 from calib.methods.feasibility import Feasibility
-from calib.methods.hsaga.evolution import Settings, evolve
+from calib.methods.hsaga.evolution import Settings, distinct, evolve
 from calib.methods.hsaga.table_design import Tabulated, affordable_levels
 from calib.methods.neighbours import neighbours
+from calib.methods.seeding import seeded_copy
 from calib.methods.starting import far_point, tried
 from calib.methods.visits import among, without_extremes
 
@@ -59,15 +59,18 @@ class OnSurrogate(Method):
     def _training(self, history: History, rng: np.random.Generator) -> State:
         space, state = history.space, {}
         if isinstance(self.surrogate, surrogates.InterpolationTable):
-            runs = None if history.remaining is None else history.remaining + history.asked
-            state = {"levels": affordable_levels(self.surrogate, space, runs)}
+            state = {"levels": self._levels(history)}
             points = Tabulated(self.surrogate, space, state["levels"]).design
-            points = points[np.sort(np.unique(points, axis=0, return_index=True)[1])]
+            points = points[distinct(points)]
         else:
             runs = 10 * space.dimension if history.remaining is None else history.remaining
             count = min(int(_TRAINING_SHARE * runs), _MOST_TRAINING_RUNS) - len(history)
             points = np.vstack([space.origin, space.sample(rng, max(count - 1, 0))])
         return state | {"queue": points[~among(points, tried(history))]}
+
+    def _levels(self, history: History) -> list[int]:
+        runs = None if history.remaining is None else history.remaining + history.asked
+        return affordable_levels(self.surrogate, history.space, runs)
 
     def _batch(self, history: History, state: State, rng: np.random.Generator) -> Array:
         """The search's best point, again if that helps, and new points that it rates highly."""
@@ -99,9 +102,9 @@ class OnSurrogate(Method):
         outcomes = Condensed(history.goal, history.outcomes[rows])
         centre = outcomes.targets.mean(axis=0)
         unit = abs(outcomes.targets - centre).max() or 1.0
-        targets, model = (outcomes.targets - centre) / unit, _seeded_copy(self.surrogate, rng)
-        if "levels" in state:
-            model = Tabulated(model, history.space, state["levels"])
+        targets, model = (outcomes.targets - centre) / unit, seeded_copy(self.surrogate, rng)
+        if isinstance(model, surrogates.InterpolationTable):
+            model = Tabulated(model, history.space, state.get("levels") or self._levels(history))
         elif len(centre) > 1 and _takes_one_output(model):
             model = MultiOutputRegressor(model)
         model.fit(history.points[rows], targets if len(centre) > 1 else targets[:, 0])
@@ -117,15 +120,6 @@ def _by_site(history: History) -> tuple[Array, Array, Array, float]:
     np.add.at(means, groups, history.outcomes / counts[groups, None])
     spread = history.losses - (np.bincount(groups, history.losses) / counts)[groups]
     return sites, counts, means, float(spread @ spread / max(len(history) - len(sites), 1))
-
-
-def _seeded_copy(surrogate: Any, rng: np.random.Generator) -> Any:
-    """A copy that draws from no global generator."""
-    model = clone(surrogate, safe=False)
-    for name, value in getattr(model, "get_params", dict)().items():
-        if name.endswith("random_state") and value is None:
-            model.set_params(**{name: int(rng.integers(2**31))})
-    return model
 
 
 def _takes_one_output(model: Any) -> bool:

@@ -65,13 +65,11 @@ class Tabulated:
     def fit(self, points: Array, targets: Array) -> "Tabulated":
         """Each entry is the mean of the runs nearest to it: its own, unless those failed."""
         gaps = cdist(self.design, points)
+        targets = targets.reshape(len(points), -1)
         nearest = gaps <= gaps.min(axis=1, keepdims=True) + 1e-12
-        entries = nearest @ targets.reshape(len(points), -1) / nearest.sum(axis=1, keepdims=True)
+        entries = nearest @ targets / nearest.sum(axis=1, keepdims=True)
         self._table.fit(self._shares, entries)
-        self._points, self._misses = (
-            points,
-            targets.reshape(len(points), -1) - self._look_up(points),
-        )
+        self._points, self._misses = points, targets - self._look_up(points)
         return self
 
     def predict(self, points: Array) -> Array:
