@@ -18,12 +18,7 @@ _COLUMNS = ["runs", "mean", "low", "high", "difference", "difference_low", "diff
 
 
 def comparison(result: Result) -> pd.DataFrame:
-    """A row for `"best"` and for each baseline, indexed by `policy`.
-
-    `mean` is the objective over `runs` runs, and `low` to `high` its 95% interval. `difference` is
-    the policy's objective less the best's on the same seeds, so it is positive where the best is
-    better, and has the narrower interval that pairing gives. What no runs show yet is NaN.
-    """
+    """The table of `Result.comparison`."""
     if not isinstance(result.history.goal, Objective):
         raise ValueError("A calibration has no baselines. Pass baselines to calib.minimize.")
     exact, verdict = bool(result.history.deterministic), result.verdict

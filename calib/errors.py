@@ -11,7 +11,7 @@ class OutputMismatch(ValueError):
 
 
 class SimulatorError(RuntimeError):
-    """The simulator gives no usable runs."""
+    """The simulator gives no usable runs, or cannot be run where it was sent."""
 
 
 class StoreError(ValueError, RuntimeError):
@@ -19,7 +19,7 @@ class StoreError(ValueError, RuntimeError):
 
 
 class StudyFinished(RuntimeError):
-    """The study has no run left to give."""
+    """Raised by `Study.ask` once the budget is used, or the method has stopped."""
 
 
 def listing(items: Iterable[Any], most: int = 8) -> str:

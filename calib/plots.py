@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from calib.result import Result
 
 _MOST_PANELS = 11
+_COLOURS = {"search": "C7", "confirmation": "C1", "baseline": "C2", "imported": "C4"}
 
 
 def overview(result: Result) -> list[Axes]:
@@ -28,6 +29,7 @@ def overview(result: Result) -> list[Axes]:
     for panel, (title, table) in zip(axes, panels.items(), strict=False):
         draw_fit(panel, title, table)
     draw_progress(axes[-1], result.progress_table())
+    axes[-1].set_ylabel("loss" if calibrating else "objective")
     return axes
 
 
@@ -65,9 +67,8 @@ def draw_fit(axes: Axes, title: str, table: pd.DataFrame) -> None:
 
 
 def draw_progress(axes: Axes, table: pd.DataFrame) -> None:
-    for (kind, rows), colour in zip(
-        table.groupby("run_kind"), ("C1", "C7", "C2", "C3"), strict=False
-    ):
+    for kind, rows in table.groupby("run_kind"):
+        colour = _COLOURS[kind]
         axes.plot(rows["id"] + 1, rows["loss"], "o", ms=3, color=colour, label=f"{kind} run")
     axes.step(table["id"] + 1, table["lowest"], where="post", color="C0", label="lowest so far")
     if table["loss"].min() > 0 and table["loss"].max() > 30 * table["loss"].min():

@@ -21,6 +21,7 @@ from calib.runs import Params, Run
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from calib.directions import Directions
     from calib.posterior.forecasts import Scenario
     from calib.posterior.inference import Inference
 
@@ -31,7 +32,8 @@ class Result:
     Attributes:
         store: The study's file, or None if it was kept in memory.
         settings: The study's set-up, as plain data.
-        records: Every run, by id.
+        method: The method that made the search; for a loaded study, the default one.
+        records: Every run as an object, by id. `runs` has them as a table.
         history: The usable runs as arrays.
         verdict: The best point and the evidence for it, or None before any usable run.
     """
@@ -63,7 +65,11 @@ class Result:
 
     @cached_property
     def runs(self) -> pd.DataFrame:
-        """A row for each run: `id`, `status`, `seed`, `loss`, and a column for each parameter."""
+        """A row for each run: `id`, `status`, `seed`, `loss`, and a column for each parameter.
+
+        Then come `run_kind` (search, confirmation, baseline or imported), the text of a `failure`
+        and, if the study has a condition, `condition_met`.
+        """
         return tables.runs(self.records, self.history, self.settings["conditioned"])
 
     @cached_property
@@ -151,22 +157,34 @@ class Result:
         return to_arviz(self.inference, n, seed)
 
     def fidelity(self, models: Mapping[str, Any] | None = None) -> pd.DataFrame:
-        """How well each surrogate predicts runs that were held out from its fit."""
+        """How well each surrogate predicts the loss of runs that were held out from its fit.
+
+        `models` maps names to regressors; by default a Gaussian process, a plane and a forest.
+        The table is that of `surrogates.compare`, with a row for each.
+        """
         from calib.fidelity import fidelity
 
         return fidelity(self, models)
 
     def comparison(self) -> pd.DataFrame:
-        """`best` against each baseline, on paired seeds."""
+        """A row for `"best"` and for each baseline, indexed by `policy`.
+
+        `mean` is the objective over `runs` runs, and `low` to `high` its 95% interval.
+        `difference` is the policy's objective less the best's on the same seeds, so it is positive
+        where the best is better; `difference_low` to `difference_high` is the narrower interval
+        that pairing gives. What no runs show yet is NaN.
+        """
         from calib.comparison import comparison
 
         return comparison(self)
 
-    def directions(self) -> Any:
-        """The directions in the parameters that matter most."""
-        from calib.directions import directions
+    def directions(self) -> Directions:
+        """How many independent directions in the parameters the data pin down.
 
-        return directions(self)
+        Of `.parameters` directions the runs `.explored` some, and of those the data have
+        `.determined` some. Along the rest, other values may fit as well as `best`.
+        """
+        return self._directions
 
     def report(self, path: str | os.PathLike[str]) -> Path:
         """Write one self-contained HTML page about the study, and return its path."""
@@ -180,6 +198,12 @@ class Result:
         from calib.posterior.inference import Inference
 
         return Inference(self.history, self.method, self.settings["method"], self.settings["seed"])
+
+    @cached_property
+    def _directions(self) -> Directions:
+        from calib.directions import directions
+
+        return directions(self)
 
     def _decided(self) -> Verdict:
         if self.verdict is None:

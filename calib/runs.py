@@ -13,7 +13,7 @@ RUN_COLUMNS = ("id", "status", "seed", "loss", "run_kind", "failure", "condition
 
 @dataclass(frozen=True)
 class Trial:
-    """A request for one run: call the simulator with `params` and `seed`."""
+    """A request for one run: call the simulator with `params` and `seed`. `id` is the run's."""
 
     id: int
     params: Params

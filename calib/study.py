@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from functools import partial
 from importlib.metadata import version
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -154,7 +155,7 @@ class Study:
             return
         with self._changing():
             run = self._pending(trial)
-            self._finish(replace(run, status="ok", outputs=plain.copy(outputs), seconds=seconds))
+            self._finish(replace(run, status="ok", outputs=plain.copy(outputs)), seconds)
             if self._ledger.mismatch is not None:
                 raise self._ledger.mismatch
 
@@ -167,7 +168,7 @@ class Study:
         text = str(reason).encode(errors="backslashreplace").decode()
         with self._changing():
             run = self._pending(trial)
-            self._finish(replace(run, status="failed", failure=text, seconds=seconds))
+            self._finish(replace(run, status="failed", failure=text), seconds)
 
     def add_earlier(self, runs: Iterable[tuple[Params, Any, int | None]]) -> None:
         """Learn from `(params, outputs, seed)` of runs made elsewhere, outside the budget.
@@ -285,6 +286,8 @@ class Study:
 
     def _pending(self, trial: Trial | int) -> Run:
         number = trial.id if isinstance(trial, Trial) else trial
+        if not isinstance(number, Integral):
+            raise ValueError(f"trial is {trial!r:.200}, but must be a Trial from ask(), or its id.")
         if number not in self._ledger.pending:
             known = number in range(len(self.runs))
             state = "has already finished" if known else "was never asked for"
@@ -294,8 +297,8 @@ class Study:
             raise ValueError(f"Trial {number} is from another study. Tell it to that one.")
         return run
 
-    def _finish(self, run: Run) -> None:
-        values = None
+    def _finish(self, run: Run, seconds: float | None) -> None:
+        run, values = replace(run, seconds=None if seconds is None else float(seconds)), None
         try:
             run, values = self._ledger.judge(run)
         finally:  # the run is paid for, even if the user's condition or objective raises

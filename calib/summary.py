@@ -81,7 +81,8 @@ def _headline(result: Result) -> str:
         run.status if run.condition_met else "missed the condition" for run in result.records
     )
     others = ", ".join(f"{count} {what}" for what, count in counts.items() if what != "ok")
-    return f"{job}: {len(result.records)} runs" + (f" ({others})" if others else "")
+    runs = "1 run" if len(result.records) == 1 else f"{len(result.records)} runs"
+    return f"{job}: {runs}" + (f" ({others})" if others else "")
 
 
 def _evidence(result: Result, verdict: Verdict) -> str:

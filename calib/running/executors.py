@@ -39,7 +39,7 @@ class OnExecutor(Runner):
         return getattr(self._executor, "_max_workers", None) or os.cpu_count() or 1
 
     def submit(self, trial: Trial) -> None:
-        try:
+        try:  # bound, or Dask would take the trial apart in search of tasks
             future = self._executor.submit(functools.partial(self._job, trial))
         except RuntimeError as error:
             raise _stopped(error) from error

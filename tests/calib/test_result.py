@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import calib
+from calib import plots
 from simulators import Outbreak
 
 
@@ -35,6 +36,24 @@ def test_the_summary_is_short_and_the_plot_shows_the_tables(fit):
     plt.close(panel.figure)
     np.testing.assert_array_equal(drawn["observed"], Outbreak().observed["in_bed"])
     np.testing.assert_array_equal(drawn["lowest so far"], fit.runs["loss"].cummin())
+
+
+def test_a_kind_of_run_has_one_colour_whichever_others_there_are(fit):
+    figure, panels = plt.subplots(2)
+    for panel, rows in zip(panels, (5, 30), strict=True):
+        plots.draw_progress(panel, fit.progress_table()[:rows])
+    plt.close(figure)
+    early, late = ({line.get_label(): line.get_color() for line in one.lines} for one in panels)
+    assert early["search run"] == late["search run"] != late["confirmation run"]
+
+
+def test_a_trial_is_told_by_itself_or_by_its_id():
+    with calib.Study({"x": (0, 1)}, store="s.calib") as study:
+        trial = study.ask()
+        with pytest.raises(ValueError, match="must be a Trial"):
+            study.tell(trial.params, 1.0)
+        study.tell(np.int64(trial.id), 1.0, seconds=np.float32(2))
+    assert calib.load("s.calib").records[0].seconds == 2
 
 
 def test_a_point_that_fails_confirmation_gives_way_to_one_that_was_run():
