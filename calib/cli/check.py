@@ -11,7 +11,7 @@ from calib.errors import SimulatorError, StoreError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from calib.cli.study_file.plan import Plan
+    from calib.cli.study_file.recipe import Recipe
     from calib.running.call import Finished
 
 _MOST_ROWS = 60
@@ -20,24 +20,24 @@ _MOST_ROWS = 60
 def check(study: output.StudyPath = output.STUDY, as_json: output.AsJson = False) -> None:
     """Check a study file, make one trial run, and show its outputs beside the observations."""
     with output.explained(as_json):
-        from calib.cli.study_file.plan import opened
+        from calib.cli.study_file.recipe import opened
 
-        with output.stdout_reserved(), opened(study) as plan:
-            found = _examine(plan)
+        with output.stdout_reserved(), opened(study) as recipe:
+            found = _examine(recipe)
         document = found | {"outputs": found["outputs"].to_dict("records")}
         output.show(_text(found), document, as_json)
 
 
-def _examine(plan: Plan) -> dict[str, Any]:
+def _examine(recipe: Recipe) -> dict[str, Any]:
     from calib.earlier import add_earlier
 
-    with _study(plan) as study:
+    with _study(recipe) as study:
         trial = study.ask()  # before the earlier runs, so that it is the starting point
-        add_earlier(study, plan.earlier)
-        found: dict[str, Any] = {"earlier_runs": len(study.runs) - 1, "store": plan.store}
-        found["notes"] = _store_notes(plan, study)
-    finished = _try(plan, trial)
-    with _study(plan.spelled_like(finished.outputs)) as study:
+        add_earlier(study, recipe.earlier)
+        found: dict[str, Any] = {"earlier_runs": len(study.runs) - 1, "store": recipe.store}
+        found["notes"] = _store_notes(recipe, study)
+    finished = _try(recipe, trial)
+    with _study(recipe.spelled_like(finished.outputs)) as study:
         study.tell(study.ask(), finished.outputs)
         if study.runs[0].status == "failed":
             raise _failed(trial, study.runs[0].failure)
@@ -48,31 +48,31 @@ def _examine(plan: Plan) -> dict[str, Any]:
     return {"params": trial.params, "seed": trial.seed, "seconds": finished.seconds, **found}
 
 
-def _study(plan: Plan) -> calib.Study:
-    return calib.Study(**plan.study, simulator=plan.simulator, store=":memory:")
+def _study(recipe: Recipe) -> calib.Study:
+    return calib.Study(**recipe.study, simulator=recipe.simulator, store=":memory:")
 
 
-def _store_notes(plan: Plan, study: calib.Study) -> list[str]:
+def _store_notes(recipe: Recipe, study: calib.Study) -> list[str]:
     from calib import resuming
     from calib.identity.fingerprints import fingerprint
 
-    facts, runs = plan.stored()
+    facts, runs = recipe.stored()
     if not runs:
         return []
     try:
-        resuming.check_parameters(plan.store, runs, study.history().space)
+        resuming.check_parameters(recipe.store, runs, study.history().space)
         if facts["simulator"]:
-            now = fingerprint(plan.simulator)
-            resuming.check_simulator(plan.store, facts["simulator"], now)
+            now = fingerprint(recipe.simulator)
+            resuming.check_simulator(recipe.store, facts["simulator"], now)
     except StoreError as error:
         return [f"`calib run` will not resume. {output.in_terms_of_options(error)}"]
-    return [f"`calib run` will go on from the {len(runs)} runs in {plan.store}"]
+    return [f"`calib run` will go on from the {len(runs)} runs in {recipe.store}"]
 
 
-def _try(plan: Plan, trial: calib.Trial) -> Finished:
+def _try(recipe: Recipe, trial: calib.Trial) -> Finished:
     from calib.running.choosing import make_runner
 
-    finished = make_runner(plan.simulator, workers=1, timeout=plan.timeout).run_once(trial)
+    finished = make_runner(recipe.simulator, workers=1, timeout=recipe.timeout).run_once(trial)
     if finished.failure is not None:
         raise _failed(trial, finished.failure)
     return finished

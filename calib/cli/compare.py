@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import calib
 import surrogates
 from calib.cli import output
 from calib.errors import listing, suggestion
@@ -74,8 +75,11 @@ def _model(name: str) -> Any:
 
 def _read(path: Path, names: list[str]) -> pd.DataFrame:
     from calib.cli.study_file import data, schema
+    from calib.run_table import run_table
 
-    return data.runs(schema.Table(file=str(output.store_of(path))), _bases(names))
+    if (store := output.store_of(path)) != path:
+        return run_table(calib.load(store))
+    return data.runs(schema.Table(file=str(path)), _bases(names))
 
 
 def _bases(columns: Any) -> list[str]:

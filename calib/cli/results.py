@@ -11,6 +11,9 @@ import typer
 import calib
 from calib.cli import output
 
+_TABLES = (".csv", ".tsv", ".xlsx", ".parquet", ".json")
+_PAGES = (".html", ".htm")
+
 
 def status(store: output.StorePath = output.STUDY, as_json: output.AsJson = False) -> None:
     """Show how far a study has come, and its best point so far."""
@@ -25,8 +28,9 @@ def status(store: output.StorePath = output.STUDY, as_json: output.AsJson = Fals
 def export(
     store: output.StorePath = output.STUDY,
     to: Annotated[
-        Path, typer.Argument(metavar="FILE", help="A .csv, .tsv, .xlsx, .parquet or .json file.")
-    ] = Path("runs.csv"),
+        Path | None,
+        typer.Argument(metavar="[FILE]", help=f"By default runs.csv. One of {' '.join(_TABLES)}"),
+    ] = None,
     overwrite: output.Overwrite = False,
     as_json: output.AsJson = False,
 ) -> None:
@@ -35,6 +39,8 @@ def export(
         from calib.run_table import run_table
         from simulators import write_table
 
+        store, to = _file_may_come_first(store, to, _TABLES)
+        to = to or Path("runs.csv")
         output.refuse_to_replace(to, overwrite)
         result = calib.load(output.store_of(store))
         table = run_table(result)
@@ -55,9 +61,10 @@ def report(
 ) -> None:
     """Write a study's report as one HTML page."""
     with output.explained(as_json):
+        store, to = _file_may_come_first(store, to, _PAGES)
         path = output.store_of(store)
         to = to or path.with_suffix(".html")
-        if to.suffix.lower() not in (".html", ".htm"):
+        if to.suffix.lower() not in _PAGES:
             raise ValueError(f"The report's name is {to}, but must end in .html.")
         calib.load(path).report(to)
         output.show(f"Wrote {to}", {"file": to}, as_json)
@@ -68,11 +75,8 @@ def standing(result: calib.Result) -> dict[str, Any]:
     from calib.store import in_use
 
     counts = Counter("earlier" if run.kind == "imported" else run.status for run in result.records)
-    done, budget, verdict = (
-        counts["ok"] + counts["failed"],
-        result.settings["budget"],
-        result.verdict,
-    )
+    done, budget = counts["ok"] + counts["failed"], result.settings["budget"]
+    verdict = result.verdict
     state = "stopped"
     if result.store is not None and in_use(result.store):
         state = "running"
@@ -89,3 +93,10 @@ def standing(result: calib.Result) -> dict[str, Any]:
         "notes": result.notes,
         "store": result.store,
     }
+
+
+def _file_may_come_first(
+    store: Path, to: Path | None, endings: tuple[str, ...]
+) -> tuple[Path, Path | None]:
+    """In `calib export runs.csv` the one argument is the file to write."""
+    return (output.STUDY, store) if to is None and store.suffix.lower() in endings else (store, to)

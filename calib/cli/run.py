@@ -13,7 +13,7 @@ from calib.cli.results import standing
 from calib.errors import OutputMismatch
 
 if TYPE_CHECKING:
-    from calib.cli.study_file.plan import Plan
+    from calib.cli.study_file.recipe import Recipe
 
 
 def run(
@@ -30,7 +30,7 @@ def run(
 ) -> None:
     """Run a study, or go on from where it stopped. Options take the place of the file's keys."""
     with output.explained(as_json):
-        from calib.cli.study_file.plan import opened
+        from calib.cli.study_file.recipe import opened
         from calib.cli.study_file.schema import Table
 
         overrides = {
@@ -40,30 +40,30 @@ def run(
             "store": store and str(store.resolve()),
             "earlier": earlier and Table(file=str(earlier.resolve())),
         }
-        with output.stdout_reserved(), opened(study, **overrides) as plan:
-            result = _run_in_any_spelling(plan.spelled_like_store(), same_simulator)
+        with output.stdout_reserved(), opened(study, **overrides) as recipe:
+            result = _run_in_any_spelling(recipe.spelled_like_store(), same_simulator)
         output.show(str(result), standing(result), as_json)
 
 
-def _run_in_any_spelling(plan: Plan, same_simulator: bool) -> calib.Result:
+def _run_in_any_spelling(recipe: Recipe, same_simulator: bool) -> calib.Result:
     """Only a run shows how the simulator spells its outputs. That run is stored, and is used."""
     try:
-        return _run(plan, same_simulator)
+        return _run(recipe, same_simulator)
     except OutputMismatch:
-        respelled = plan.spelled_like_store()
-        if respelled.observed_names() == plan.observed_names():
+        respelled = recipe.spelled_like_store()
+        if respelled.observed_names() == recipe.observed_names():
             raise
     return _run(respelled, same_simulator)
 
 
-def _run(plan: Plan, same_simulator: bool) -> calib.Result:
-    job = calib.calibrate if "observed" in plan.study else calib.minimize
+def _run(recipe: Recipe, same_simulator: bool) -> calib.Result:
+    job = calib.calibrate if "observed" in recipe.study else calib.minimize
     return job(
-        plan.simulator,
-        **plan.study,
-        workers=plan.workers,
-        timeout=plan.timeout,
-        earlier=plan.earlier,
-        store=plan.store,
+        recipe.simulator,
+        **recipe.study,
+        workers=recipe.workers,
+        timeout=recipe.timeout,
+        earlier=recipe.earlier,
+        store=recipe.store,
         same_simulator=same_simulator,
     )

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 import calib
 from calib.cli import app
-from calib.cli.study_file.plan import opened
+from calib.cli.study_file.recipe import opened
 from calib.cli.study_file.schema import Table
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -22,6 +22,13 @@ def simulate(params, seed, days=3):
 
 def broken(params):
     raise KeyError("oops")
+
+class Scaled:
+    def __init__(self, factor):
+        self.line = __import__("numpy").poly1d([factor, 0])
+
+    def __call__(self, params):
+        return {"in_bed": self.line([params["a"], params["b"], 1])}
 
 def last(outputs):
     return (outputs["in_bed"][-1] - 1) ** 2
@@ -70,13 +77,14 @@ def test_run_resumes_and_its_exports_seed_other_studies():
     assert calib.load("study.calib").runs[:12].equals(before)
     for name in ("runs.csv", "runs.json", "runs.xlsx"):
         assert command("export", "study.calib", name)["runs"] == 14
-        with opened(Path("study.toml"), earlier=Table(file=name)) as plan:
-            assert plan.earlier["in_bed[2]"].tolist() == [
+        with opened(Path("study.toml"), earlier=Table(file=name)) as recipe:
+            assert recipe.earlier["in_bed[2]"].tolist() == [
                 outputs["in_bed"][2] for outputs in calib.load("study.calib").outputs
             ]
     seeded = command("run", "--earlier", "runs.json", "--store", "b.calib", "--budget", "1")
     assert (seeded["earlier"], seeded["done"]) == (14, 1)
     assert "--overwrite" in command("export", code=2)["error"]
+    assert command("export", "other.csv") == {"file": "other.csv", "runs": 14}
     scores = command("compare", "runs.csv", "--output", "In Bed", "--model", "linear")
     assert scores["inputs"] == ["a", "b"] and scores["models"]["linear"]["rmse"] < 1e-6
 
@@ -131,17 +139,29 @@ def test_a_bundled_simulator_brings_its_ranges_and_data():
     assert max(row["simulated"] for row in found["outputs"]) <= 100
 
 
+def test_a_class_built_with_other_settings_does_not_resume():
+    def study(factor):
+        text = f'store = "s.db"\n{SIMULATOR}settings.factor = {factor}\n{PARAMETERS}{OBSERVED}'
+        return text.replace(":simulate", ":Scaled")
+
+    command("run", "--budget", "3", study=study(1))
+    assert "factor was 1 and is now 2" in command("run", study=study(2), code=3)["error"]
+    assert command("compare", "study.toml", "--model", "linear", "--folds", "3")["runs"] == 3
+
+
 def test_priors_and_fixed_vectors():
     lines = 'a = { prior = "norm", loc = 7, scale = 2 }\nb = { type = "fixed", value = [1, 2] }\n'
     Path("study.toml").write_text(SIMULATOR + "[parameters]\n" + lines + OBSERVED)
-    with opened(Path("study.toml")) as plan:
-        params = calib.Study(**plan.study, store=":memory:").ask().params
+    with opened(Path("study.toml")) as recipe:
+        params = calib.Study(**recipe.study, store=":memory:").ask().params
     assert params["a"] == pytest.approx(7) and params["b"].tolist() == [1, 2]
 
 
 def test_a_failing_simulator_and_a_mismatch_exit_with_1():
     failing = command("check", study=STUDY.replace(":simulate", ":broken"), code=1)
     assert "KeyError: 'oops'" in failing["error"]
+    wrong = command("check", study='condition = "tiny_model.py:broken"\n' + STUDY, code=1)
+    assert "in broken" in wrong["error"]
     assert "3 values" in command("run", study=STUDY.replace(", 1.5", ""), code=1)["error"]
 
 
@@ -160,6 +180,8 @@ def test_a_failing_simulator_and_a_mismatch_exit_with_1():
         ("tiny_model.py", "absent.py", "absent.py. Paths start"),
         ("a = [0, 1]", "a = { low = 0, hihg = 1 }", "Did you mean 'high'?"),
         ("a = [0, 1]", 'a = { prior = "gama" }', "Did you mean 'gamma'?"),
+        ("a = [0, 1]", 'a = { prior = "rv_continuous" }', "no distribution"),
+        ("budget = 12", 'store = ":memory:"', "Name a file"),
         ("budget = 12", 'method = "atuo"', "Did you mean 'auto'?"),
         ("budget = 12", 'noise = "poison"', "Did you mean 'poisson'?"),
         (OBSERVED, "", "nothing to aim at"),
@@ -177,8 +199,8 @@ def test_no_column_of_observations_is_passed_over():
     study = 'observed = "ward.csv"\n' + SIMULATOR + PARAMETERS
     Path("study.toml").write_text(study)
     Path("ward.csv").write_text("in_bed,date\n5,2024-01-14\n3,2024-01-13\n")
-    with opened(Path("study.toml")) as plan:
-        assert plan.study["observed"]["in_bed"]["2024-01-13"] == 3
+    with opened(Path("study.toml")) as recipe:
+        assert recipe.study["observed"]["in_bed"]["2024-01-13"] == 3
     Path("ward.csv").write_text("day,in_bed,rain\n0,1,12 mm\n1,2,3 mm\n")
     assert "12 mm" in command("run", study=study, code=2)["error"]
 

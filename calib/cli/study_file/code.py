@@ -6,6 +6,7 @@ import inspect
 import sys
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,8 @@ import numpy as np
 
 import simulators
 from calib.cli.study_file.schema import Simulator
-from calib.errors import listing, suggestion
+from calib.errors import SimulatorError, listing, suggestion
+from calib.identity.fingerprints import fingerprint
 
 _BUNDLED = ("Evacuation", "Hymod", "Influenza", "Outbreak", "Schedules", "Tours")
 
@@ -22,7 +24,7 @@ def simulator(section: Simulator, timeout: float | None) -> Callable[..., Any]:
     if section.function is not None:
         found = function(section.function)
         if inspect.isclass(found):
-            return _built(section.function, found, section.settings)
+            return _stating(_built(section.function, found, section.settings), section.settings)
         _check_settings(section.function, found, section.settings)
         return functools.partial(found, **section.settings) if section.settings else found
     if section.bundled is not None:
@@ -44,6 +46,20 @@ def function(name: str) -> Callable[..., Any]:
     return found
 
 
+def of_outputs(name: str) -> Callable[[Any], Any]:
+    """A condition or an objective, whose errors are not taken for the study file's."""
+    found = function(name)
+
+    @functools.wraps(found)
+    def call(outputs: Any) -> Any:
+        try:
+            return found(outputs)
+        except Exception as error:
+            raise SimulatorError(f"{name} failed on a run:\n{traceback.format_exc()}") from error
+
+    return call
+
+
 def parameter(name: str, given: Any) -> Any:
     """A parameter as `calibrate` takes it. `{prior = "gamma", a = 2}` is `scipy.stats.gamma(2)`."""
     if isinstance(given, dict) and isinstance(given.get("value"), list):
@@ -54,7 +70,7 @@ def parameter(name: str, given: Any) -> Any:
 
     options = dict(given)
     family = str(options.pop("prior"))
-    known = [name for name, one in vars(stats).items() if hasattr(one, "rvs") and callable(one)]
+    known = [name for name, one in vars(stats).items() if _is_family(one)]
     if family not in known:
         raise ValueError(
             f"Parameter {name!r}: scipy.stats has no distribution {family!r}."
@@ -67,6 +83,19 @@ def parameter(name: str, given: Any) -> Any:
             f"Parameter {name!r}: {options} does not suit scipy.stats.{family} ({error}). "
             "Give its arguments by their names in SciPy."
         ) from None
+
+
+def _is_family(candidate: Any) -> bool:
+    return hasattr(candidate, "rvs") and callable(candidate) and not inspect.isclass(candidate)
+
+
+def _stating(built: Any, settings: dict[str, Any]) -> Callable[..., Any]:
+    """The object with its settings in its fingerprint, since it need not keep them."""
+    if not hasattr(built, "fingerprint"):
+        identity = fingerprint(functools.partial(built, **settings))
+        with suppress(AttributeError):  # it is frozen, and so has kept them
+            built.fingerprint = identity.copy
+    return built
 
 
 def _module(source: str) -> Any:

@@ -135,6 +135,8 @@ class StudyFile(Section):
 
     def store_beside(self, path: Path) -> Path:
         """The store of the study file at `path`."""
+        if self.store is not None and Path(self.store).name == ":memory:":
+            raise ValueError("store is ':memory:', but a study file keeps its runs. Name a file.")
         return (path.parent / Path(self.store or f"{path.stem}.calib").expanduser()).resolve()
 
 

@@ -16,7 +16,7 @@ from calib.store import Store
 
 
 @dataclass(frozen=True)
-class Plan:
+class Recipe:
     simulator: Callable[..., Any]
     study: dict[str, Any]  # the arguments that `Study` shares with `calibrate` or `minimize`
     workers: int
@@ -49,28 +49,28 @@ class Plan:
 
 
 @contextmanager
-def opened(path: Path, **overrides: Any) -> Iterator[Plan]:
-    """The plan, with the study file's folder as the current one for as long as it is used."""
+def opened(path: Path, **overrides: Any) -> Iterator[Recipe]:
+    """The recipe, with the study file's folder as the current one for as long as it is used."""
     file = schema.read(path)
     file = file.model_copy(update={k: v for k, v in overrides.items() if v is not None})
     store = file.store_beside(path)
     with chdir(path.parent):
         try:
-            plan = _plan(file, store)
+            recipe = _recipe(file, store)
         except (ValueError, OSError) as error:
             kind = StoreError if isinstance(error, StoreError) else ValueError
             raise kind(f"{path}: {error}") from error
-        yield plan
+        yield recipe
 
 
-def _plan(file: schema.StudyFile, store: Path) -> Plan:
+def _recipe(file: schema.StudyFile, store: Path) -> Recipe:
     simulator = code.simulator(file.simulator, file.timeout)
     study: dict[str, Any] = {
         "parameters": _parameters(file, simulator),
         "budget": file.budget,
         "method": file.method,
         "seed": file.seed,
-        "condition": file.condition and code.function(file.condition),
+        "condition": file.condition and code.of_outputs(file.condition),
     }
     study |= _calibration(file, simulator) if file.minimize is None else _goal(file.minimize)
     names = [*study["parameters"], *by_name(study.get("observed", {}))]
@@ -78,7 +78,7 @@ def _plan(file: schema.StudyFile, store: Path) -> Plan:
     earlier = file.earlier and data.runs(file.earlier, names)
     # A command keeps its own time, so that its message can name the run's folder.
     timeout = file.timeout if file.simulator.command is None else None
-    return Plan(simulator, study, file.workers, timeout, earlier, store)
+    return Recipe(simulator, study, file.workers, timeout, earlier, store)
 
 
 def _parameters(file: schema.StudyFile, simulator: Any) -> dict[str, Any]:
@@ -103,5 +103,5 @@ def _goal(section: schema.Minimize) -> dict[str, Any]:
     if section.given is not None:
         stored = section.given.endswith(".calib")
         given = calib.load(section.given) if stored else data.runs(schema.Table(file=section.given))
-    objective = code.function(section.function) if section.function else section.objective
+    objective = code.of_outputs(section.function) if section.function else section.objective
     return {"objective": objective, "baselines": section.baselines, "given": given}
