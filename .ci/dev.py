@@ -12,10 +12,11 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 ENVIRONMENT = ROOT / ".venv"
 TOOLS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
-PINNED = ["torch==2.13.0"]  # the version that the project is developed and tested with
+# The version that the project is developed and tested with. It has no build for later Pythons.
+PINNED = ["torch==2.13.0; python_version < '3.15'"]
 TASKS = {
     "demo": (".", [["calib", "demo"]]),
-    "test": (".[dev]", [["pytest"]]),
+    "test": (".[dev]", [["pytest", "--numprocesses=2", "--dist=worksteal"]]),
     "check": (
         ".[dev]",
         [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]],

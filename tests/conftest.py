@@ -1,14 +1,19 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 os.environ.setdefault("MPLBACKEND", "Agg")
+for library in ("OMP", "OPENBLAS", "NUMBA"):  # test processes run side by side, one to a core
+    os.environ.setdefault(f"{library}_NUM_THREADS", "1")
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 
 DATA = Path(os.environ["CALIB_DATA"]).resolve() if os.environ.get("CALIB_DATA") else None
+WITHOUT_ELFI = sys.version_info >= (3, 13)  # as in the `dev` extra
+collect_ignore = ["calib/test_elfi_models.py"] if WITHOUT_ELFI else []
 
 
 @pytest.fixture(scope="session")
@@ -22,3 +27,13 @@ def data():
 @pytest.fixture(autouse=True)
 def scratch_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    try:
+        return (yield)
+    except ImportError as error:
+        if WITHOUT_ELFI and "elfi" in str(error).lower():
+            pytest.skip("ELFI needs Python 3.11 or 3.12")
+        raise
