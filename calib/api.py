@@ -57,7 +57,7 @@ def calibrate(
             run and columns for the parameters and outputs, such as `beta` and `cases[0]`.
         store: The study's file; repeat the call with the same one to resume. By default a new
             file under `calib-runs/`. `":memory:"` keeps nothing.
-        same_simulator: Resume although the simulator's source has changed.
+        same_simulator: Resume although the simulator's code or settings have changed.
         progress: Show a progress bar on a terminal or in a notebook.
     """
     if observed is None:

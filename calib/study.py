@@ -87,10 +87,8 @@ class Study:
         self._simulator: Any = None  # once the store is known to be its own
         self._has_finished_a_run = False
         self._progress: dict[str, Any]
-        self._thinking, self._recording = (
-            threading.RLock(),
-            threading.RLock(),
-        )  # taken in this order
+        # Two locks, taken in this order, so that a run can be told while the method thinks.
+        self._thinking, self._recording = threading.RLock(), threading.RLock()
         self._store = Store(store)
         self.store = self._store.path
         try:
@@ -230,7 +228,7 @@ class Study:
         if facts.get("budget") != self.budget or not resuming.same(*compared):
             progress["plan"] = None
         self._progress = progress
-        self._facts = setup | {
+        self._facts: dict[str, Any] = setup | {
             "seed": self.seed,
             "budget": self.budget,
             "baselines": self._baselines,

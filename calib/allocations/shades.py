@@ -64,5 +64,5 @@ def plot_allocations(
     if len(groups) <= 30:
         ax.set_yticks(range(len(groups)), [str(group) for group in groups], parse_math=False)
     ax.set_xlabel("allocations that were run, from worst to best")
-    ax.figure.colorbar(image, ax=ax, label=_MEANINGS[scheme])
+    ax.figure.colorbar(image, ax=ax, label=_MEANINGS[scheme])  # type: ignore[union-attr]
     return ax

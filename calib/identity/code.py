@@ -4,6 +4,7 @@ import ast
 import dis
 import functools
 import inspect
+import re
 import sys
 import textwrap
 from collections.abc import Iterator
@@ -11,8 +12,9 @@ from contextlib import suppress
 from types import CodeType, FunctionType
 from typing import Any
 
-_STOPS = {"abort", "exit", "_exit", "kill"}
-_ASIDES = {"print", "sleep", "debug", "info", "warn", "warning"}
+# By their full names, since a model's own `people.kill(rate)` or `agent.sleep(hours)` matters.
+_STOPS = re.compile(r"exit|sys\.exit|os\.(_exit|abort|kill)")
+_ASIDES = re.compile(r"print|time\.sleep|warnings\.warn|(logging|logger)\.(debug|info|warning)")
 
 
 def source(function: Any) -> str:
@@ -93,16 +95,17 @@ def _is_idle(node: ast.AST) -> bool:
     if isinstance(node, ast.If) and not node.orelse:
         returns = any(isinstance(inner, ast.Return) for inner in ast.walk(node))
         return (_stops(node.body[-1]) and not returns) or all(map(_is_idle, node.body))
-    return _stops(node) or isinstance(node, ast.Assert) or _called(node) in _ASIDES
+    return _stops(node) or isinstance(node, ast.Assert) or _calls(node, _ASIDES)
 
 
 def _stops(node: ast.AST) -> bool:
-    return isinstance(node, ast.Raise) or _called(node) in _STOPS
+    return isinstance(node, ast.Raise) or _calls(node, _STOPS)
 
 
-def _called(node: ast.AST) -> str | None:
-    """The name that a statement calls. Printing to a file may write a program's input."""
+def _calls(node: ast.AST, names: re.Pattern[str]) -> bool:
+    """Whether a statement is such a call. Printing to a file may write a program's input."""
     match node:
-        case ast.Expr(ast.Call(ast.Name(name) | ast.Attribute(attr=name), keywords=keywords)):
-            return None if any(keyword.arg == "file" for keyword in keywords) else name
-    return None
+        case ast.Expr(ast.Call(function, keywords=keywords)):
+            to_file = any(keyword.arg == "file" for keyword in keywords)
+            return not to_file and names.fullmatch(ast.unparse(function)) is not None
+    return False

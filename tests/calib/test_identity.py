@@ -36,6 +36,8 @@ SETTINGS = {
     " @property\n def size(self): return self.n\nm = Model()\nm.n = {}\nsimulate = m.run",
     "wrapped": "import simulators\nm = simulators.Outbreak(people=100 * {})\n"
     "simulate = lambda p, seed: m(dict(), seed)['in_bed'].sum()",
+    "own sleep": "N = {}\ndef simulate(p):\n agent = types.SimpleNamespace(sleep=abs)\n"
+    " agent.sleep(N)\n return p['x']",
     "early return": "N = {}\ndef simulate(p):\n if N > 1:\n  if p: return 0\n  raise KeyError\n"
     " return p['x']",
 }
