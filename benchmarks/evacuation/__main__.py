@@ -2,8 +2,8 @@
 
 import argparse
 from importlib import import_module
-from pathlib import Path
 
+from benchmarks.common import RESULTS
 from simulators import write_table
 
 # Each part's summary, and its number of repeats if it has any.
@@ -28,9 +28,8 @@ def main() -> None:
     name = options.pop("part")
     table = import_module(f"benchmarks.evacuation.{name}").run(**options)
     print(table.to_string(float_format="{:.4g}".format))
-    results = Path(__file__).parents[1] / "results"
-    results.mkdir(exist_ok=True)
-    write_table(table.reset_index(), results / f"evacuation_{name}.csv")
+    RESULTS.mkdir(exist_ok=True)
+    write_table(table.reset_index(), RESULTS / f"evacuation_{name}.csv")
 
 
 if __name__ == "__main__":

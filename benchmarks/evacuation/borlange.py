@@ -8,9 +8,8 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from benchmarks.common import data_folder
 from simulators.evacuation import Network, RecursiveLogit, estimate
-
-from .folders import data_folder
 
 # From Tien Mai's RecursiveLogit.Classical.V2, which also holds the data.
 PUBLISHED = {"time": -2.494, "left_turn": -0.933, "link_constant": -0.411, "u_turn": -4.459}
@@ -55,7 +54,7 @@ def _links(allowed: pd.DataFrame) -> pd.DataFrame:
 
 def run() -> pd.DataFrame:
     began = time.process_time()
-    model, trips = load(data_folder("borlange-route-choice"))
+    model, trips = load(data_folder() / "borlange-route-choice")
     fit = estimate(model, trips, start=dict.fromkeys(PUBLISHED, -1.0))
     print(fit, f"{time.process_time() - began:.1f} s of CPU, loading included", sep="\n")
     return fit.table.assign(published=pd.Series(PUBLISHED))

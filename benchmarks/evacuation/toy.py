@@ -4,10 +4,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from benchmarks.common import data_folder
 from simulators import read_table
 from simulators.evacuation import Network, RecursiveLogit
-
-from .folders import data_folder
 
 
 def differences(folder: Path) -> pd.Series:
@@ -27,4 +26,4 @@ def differences(folder: Path) -> pd.Series:
 
 
 def run() -> pd.DataFrame:
-    return differences(data_folder("rl-toy-networks")).to_frame("largest difference")
+    return differences(data_folder() / "rl-toy-networks").to_frame("largest difference")

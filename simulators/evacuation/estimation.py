@@ -8,11 +8,12 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from .._checks import check_choice
 from .ascent import climb, curvature_at
-from .errors import ConvergenceError, DivergenceError, IdentificationError, named_numbers, unknown
+from .errors import ConvergenceError, DivergenceError, IdentificationError
 from .graph import Floats
+from .inputs import Table, named_numbers
 from .likelihood import SCALE, Estimator, Likelihood, Models
-from .network import Table
 from .sample import Beliefs
 
 _FLAT = 1e-3  # the curvature at which a standard error passes 30 units of utility
@@ -20,11 +21,22 @@ _FLAT = 1e-3  # the curvature at which a standard error passes 30 units of utili
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Estimates:
-    """`table` has a row for each estimated parameter: estimate, standard_error and t_value."""
+    """What `estimate` returns. Printing it gives the table and the measures of fit.
+
+    Attributes:
+        table: A row for each estimated parameter: `estimate`, `standard_error` and `t_value`.
+        covariance: Of the estimated parameters.
+        coefficients: One for each attribute, fixed ones too, ready for `RecursiveLogit.solve`.
+        log_likelihood: At the estimates; weighted or conditioned as the estimator is.
+        null_log_likelihood: At zero coefficients, or without `steps` at equal shares of moves.
+        paths: How many were used.
+        estimator: `"pooled"`, `"weighted"` or `"conditioned"`.
+        errors: Which kind of standard errors these are.
+    """
 
     table: pd.DataFrame
     covariance: pd.DataFrame
-    coefficients: dict[str, float]  # one for each attribute, ready for `RecursiveLogit.solve`
+    coefficients: dict[str, float]
     log_likelihood: float
     null_log_likelihood: float
     paths: int
@@ -33,6 +45,7 @@ class Estimates:
 
     @property
     def rho_squared(self) -> float:
+        """McFadden's measure of fit, `1 - log_likelihood / null_log_likelihood`."""
         return 1 - self.log_likelihood / self.null_log_likelihood
 
     def __repr__(self) -> str:
@@ -74,9 +87,12 @@ def estimate(
             Mira 2002). They reach the same estimates.
         start: Starting values for any of the parameters.
         fixed: Parameters to hold at given values.
+
+    Raises:
+        PathError, UnreachableError, IdentificationError, DivergenceError, ConvergenceError: In
+            place of an estimate that could not be trusted. All are `ValueError`s.
     """
-    if algorithm not in ("nfxp", "npl"):
-        raise ValueError(unknown("algorithm", algorithm, ["nfxp", "npl"]))
+    check_choice("algorithm", algorithm, ("nfxp", "npl"))
     likelihood = Likelihood(
         model, revealed, stated, survived_by=survived_by, estimator=estimator, bias=bias, risk=risk
     )
@@ -187,21 +203,27 @@ def _npl(search: _Search, point: Floats, curvature: Floats) -> tuple[Floats, Flo
     raise ConvergenceError("NPL did not settle on a maximum of the likelihood; use 'nfxp'.")
 
 
+def _sandwich_scores(likelihood: Likelihood, scores: Floats) -> Floats | None:
+    """The paths' scores summed by person, if there are weights or someone has several paths."""
+    by_person = pd.DataFrame(scores).groupby(likelihood.person).sum().to_numpy()
+    people, parameters = by_person.shape
+    weighted = likelihood.estimator == "weighted"
+    # With fewer people than this the scores, which sum to zero, cannot span the parameters.
+    enough = people > parameters
+    if weighted and not enough:
+        raise IdentificationError(
+            f"Weighted standard errors for {parameters} parameters need more people than that; "
+            f"there are {people}. Add paths, or check the `person` column."
+        )
+    return by_person if enough and (weighted or people < len(scores)) else None
+
+
 def _summarise(search: _Search, point: Floats, curvature: Floats) -> Estimates:
     likelihood = search.likelihood
     by_path = search.evaluate(point, by_path=True)
     covariance = np.linalg.inv(curvature)
-    scores = pd.DataFrame(by_path[:, 1:]).groupby(likelihood.person).sum().to_numpy()
-    weighted = likelihood.estimator == "weighted"
-    # With fewer people than this the scores, which sum to zero, cannot span the parameters.
-    enough = len(scores) > len(point)
-    if weighted and not enough:
-        raise IdentificationError(
-            f"Weighted standard errors for {len(point)} parameters need more people than that; "
-            f"there are {len(scores)}. Add paths, or check the `person` column."
-        )
-    sandwich = enough and (weighted or len(scores) < len(by_path))
-    if sandwich:
+    scores = _sandwich_scores(likelihood, by_path[:, 1:])
+    if scores is not None:
         covariance = covariance @ scores.T @ scores @ covariance
     values, slopes = search.parameters(point)
     covariance = covariance * np.outer(slopes, slopes)
@@ -217,5 +239,5 @@ def _summarise(search: _Search, point: Floats, curvature: Floats) -> Estimates:
         null_log_likelihood=sum(sample.null() for sample in likelihood.samples),
         paths=len(by_path),
         estimator=likelihood.estimator,
-        errors="sandwich" if sandwich else "inverse Hessian",
+        errors="inverse Hessian" if scores is None else "sandwich",
     )

@@ -1,16 +1,17 @@
 """The joint likelihood of revealed and stated paths (Iizuka and Hato 2020, equations 4 to 10)."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
 
-from .errors import DivergenceError, every_number, unknown
+from .._checks import check_choice, unknown
+from .errors import DivergenceError
 from .graph import Floats
+from .inputs import Table, as_list, every_number, positions
 from .model import RecursiveLogit
-from .network import Table, as_list, as_table
-from .paths import read_paths
+from .paths import path_table, read_paths
 from .sample import Beliefs, Sample
 
 Estimator: TypeAlias = Literal["pooled", "weighted", "conditioned"]
@@ -23,6 +24,8 @@ class Likelihood:
     """A log-likelihood with its exact gradient; `estimate` describes the arguments.
 
     Revealed paths have the coefficients `b`. Beside them, stated paths have `scale * (b + bias)`.
+    `names` lists the parameters. Calling it with a mapping of their values gives the
+    log-likelihood and its gradient, at a cost that does not grow with the number of paths.
     """
 
     def __init__(
@@ -47,18 +50,12 @@ class Likelihood:
         self.attributes = self.samples[0].model.attributes
         if any(sample.model.attributes != self.attributes for sample in self.samples):
             raise ValueError(f"Every group's model must have the attributes {self.attributes}.")
-        bias = list(dict.fromkeys(as_list(bias)))
-        if bias and not self.joint:
-            raise ValueError("`bias` compares stated with revealed paths; give both, or no bias.")
-        for name in bias:
-            if name not in self.attributes:
-                raise ValueError(unknown("attribute", name, self.attributes))
+        bias = self._checked_bias(bias)
         self.biased = [self.attributes.index(name) for name in bias]
         self.names = [*self.attributes, *(f"{name} (stated)" for name in bias)]
         self.names += [SCALE] * self.joint
-        self.person, _ = pd.Series(
-            [person for sample in self.samples for person in sample.people.tolist()]
-        ).factorize()
+        people = [person for sample in self.samples for person in sample.people.tolist()]
+        self.person, _ = pd.Series(people).factorize()
 
     def __call__(self, coefficients: Mapping[str, float]) -> tuple[float, pd.Series]:
         """The log-likelihood and its gradient at a value for each of `names`."""
@@ -79,10 +76,20 @@ class Likelihood:
         return result
 
     def revise(self, point: Floats, beliefs: Sequence[Beliefs] | None) -> list[Beliefs]:
+        """NPL's update of each sample's beliefs at these parameters."""
         return [
             sample.revise(coefficients, beliefs[i] if beliefs else None)
             for i, (sample, coefficients, _) in enumerate(self._at(point))
         ]
+
+    def _checked_bias(self, bias: Sequence[str]) -> list[str]:
+        names = list(dict.fromkeys(as_list(bias)))
+        if names and not self.joint:
+            raise ValueError("`bias` compares stated with revealed paths; give both, or no bias.")
+        for name in names:
+            if name not in self.attributes:
+                raise ValueError(unknown("attribute", name, self.attributes))
+        return names
 
     def _at(self, point: Floats) -> Iterator[tuple[Sample, Floats, Floats]]:
         """Each sample, its coefficients in units of its scale, and their derivatives."""
@@ -123,8 +130,7 @@ def _choose(
         raise ValueError("There are no paths; give `revealed`, `stated` or both.")
     if estimator is None:
         estimator = "pooled" if survived_by is None else "conditioned"
-    if estimator not in get_args(Estimator):
-        raise ValueError(unknown("estimator", estimator, get_args(Estimator)))
+    check_choice("estimator", estimator, get_args(Estimator))
     if estimator == "conditioned" and (survived_by is None or revealed is None):
         raise ValueError(
             "Conditioning on survival needs `revealed` paths and `survived_by`, the step by which "
@@ -135,10 +141,13 @@ def _choose(
 
 def _groups(model: Models, source: Table) -> Iterator[tuple[RecursiveLogit, pd.DataFrame]]:
     if isinstance(model, RecursiveLogit):
-        yield model, as_table(source, "paths", ["person"])
+        yield model, path_table(source)
         return
-    name: Hashable
-    for name, table in as_table(source, "paths", ["person", "group"]).groupby("group"):
-        if name not in model:
-            raise ValueError(unknown("model for the group", name, model))
-        yield model[name], table
+    models = list(model.values()) if isinstance(model, Mapping) else []
+    if not models or not all(isinstance(one, RecursiveLogit) for one in models):
+        raise TypeError(
+            f"model is {model!r}; give a RecursiveLogit, or a mapping from each group to one."
+        )
+    groups = pd.Index(list(model), tupleize_cols=False)
+    for name, table in path_table(source, "group").groupby("group", observed=True):
+        yield models[positions(groups, [name], "model for the group")[0]], table

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .errors import DivergenceError, UnreachableError, every_number, finite_number, whole_number
+from .._checks import finite_number, whole_number
+from .errors import DivergenceError, UnreachableError
 from .graph import Flags, Floats, Integers
-from .network import Network, as_list
+from .inputs import as_list, every_number
+from .network import Network
 from .recursion import Timed
 from .solution import Solution
 from .untimed import Untimed
@@ -90,7 +92,11 @@ class RecursiveLogit:
         return Solution(self, self.untimed(self.network.locate(ends)[None]), gains, ends)
 
     def risk_weights(self, deadline: int | None = None, risk: float = 1.0) -> pd.DataFrame:
-        """The weight of being at each node at each step (Iizuka and Hato 2020, equation 7)."""
+        """The weight of being at each node at each step (Iizuka and Hato 2020, equation 7).
+
+        It is `1 + risk * moves to a shelter / steps left`, and 1 after `deadline`, which defaults
+        to the model's deadline or else its last step. The columns are `step`, `node` and `weight`.
+        """
         weights = self.risk_table(deadline, risk)[:, : len(self.network.nodes)]
         index = pd.MultiIndex.from_product(
             [range(1, len(weights) + 1), self.network.nodes], names=["step", "node"]
@@ -102,25 +108,27 @@ class RecursiveLogit:
         if finite_number("risk", risk) < 0:
             raise ValueError(f"risk is {risk!r}; give 0 or more.")
         by = next((step for step in (deadline, self.deadline) if step is not None), self.steps)
-        left = self.check_deadline("The deadline of risk weights", by) - np.arange(
-            self.timed().steps
-        )
+        by = self.check_deadline("The deadline of risk weights", by)
+        left = by - np.arange(self.timed().steps)
         urgency = np.where(left > 0, risk / left.clip(min=1), 0.0)
         distance = self.graph.moves_to(self.safe)
         # A dead end counts as one move worse than the farthest place that has a way out.
         return 1 + np.outer(urgency, distance.clip(max=distance[np.isfinite(distance)].max() + 1))
 
     def check_deadline(self, name: str, step: Any) -> int:
+        """`step` as an int, once it is sure that someone could be safe by then."""
         if self.steps is None or not self.shelters:
             raise ValueError(f"{name} needs a model with `steps` and `shelters`; give it both.")
         return whole_number(name, step, 1, self.steps)
 
     def timed(self) -> Timed:
+        """The recursion over this model's steps."""
         if self.steps is None:
             raise ValueError("This needs time steps; give the model `steps`.")
         return Timed(self.graph, self.discount, self.steps, self.deadline)
 
     def untimed(self, destinations: Integers) -> Untimed:
+        """The recursion with no time limit, with a layer for each row of node numbers."""
         return Untimed(self.graph, self.discount, destinations)
 
     def states(self, nodes: Integers, via: Integers, arrived: Flags) -> Integers:

@@ -1,52 +1,16 @@
 """A network as its user describes it: links, what staying is worth, and turns."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from os import PathLike
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-import simulators
-
-from .errors import finite_number, unknown
+from .._checks import finite_number, unknown
 from .graph import Floats, Graph, Integers
+from .inputs import Table, as_list, as_table, positions
 
-Table: TypeAlias = pd.DataFrame | str | PathLike[str]
-
-
-def as_table(source: Table, what: str, columns: Sequence[str]) -> pd.DataFrame:
-    """A table of our own, numbered from 0, in which `columns` exist and have no gaps."""
-    if not isinstance(source, pd.DataFrame | str | PathLike):
-        raise TypeError(
-            f"The {what} are a {type(source).__name__}; give a DataFrame or the name of a file, "
-            f"with the columns {list(columns)}."
-        )
-    table = source if isinstance(source, pd.DataFrame) else simulators.read_table(source)
-    table = table.reset_index(drop=True)
-    if table.empty:
-        raise ValueError(f"The table of {what} is empty; give at least one row.")
-    for column in columns:
-        if column not in table:
-            raise ValueError(
-                f"The table of {what} needs a column {column!r}; it has {list(table.columns)}."
-            )
-        if (gaps := table[column].isna()).any():
-            raise ValueError(f"Row {gaps.argmax() + 1} of the {what} has no {column!r}; fill it.")
-    return table
-
-
-def as_list(names: Any) -> list[Any]:
-    """One name or several. A tuple is several, so a node named by a tuple goes in a list."""
-    return list(names) if pd.api.types.is_list_like(names) else [names]
-
-
-def positions(labels: pd.Index, wanted: Iterable[Hashable], kind: str) -> Integers:
-    index = pd.Index(wanted, tupleize_cols=False)  # type: ignore[call-overload]
-    found = labels.get_indexer(index)
-    if (found < 0).any():
-        raise ValueError(unknown(kind, index[found < 0].tolist()[0], labels))
-    return found
+_TURN = ["from_link", "to_link"]
 
 
 class Network:
@@ -65,21 +29,24 @@ class Network:
     def __init__(
         self, links: Table, *, stays: Mapping[str, Any] | None = None, turns: Table | None = None
     ) -> None:
-        self.links = as_table(links, "links", ["from", "to"])
+        self.links = as_table(links, "links", ["from", "to"], ["link"])
         self.link_names = pd.Index(self.links.get("link", self.links.index))
         if self.link_names.hasnans or not self.link_names.is_unique:
             name = self.link_names[self.link_names.duplicated() | self.link_names.isna()].tolist()
             raise ValueError(f"The link name {name[0]!r} is repeated or blank; name each once.")
-        ends, self.nodes = pd.concat([self.links["from"], self.links["to"]]).factorize()
+        ends, self.nodes = _ends(self.links).factorize()
         tail, head = ends.reshape(2, -1)
         # The added stays come after the user's links, so link numbers mean the same in every model.
         added = np.setdiff1d(np.arange(len(self.nodes)), tail[tail == head])
         self.tail, self.head = np.r_[tail, added], np.r_[head, added]
+        if stays is not None and not hasattr(stays, "items"):
+            raise TypeError(f"stays is {stays!r}; give a mapping such as {{'at_home': 'home'}}.")
         self._stays = {name: self._by_node(name, given) for name, given in (stays or {}).items()}
-        self.turns = None if turns is None else as_table(turns, "turns", ["from_link", "to_link"])
+        self.turns = None if turns is None else as_table(turns, "turns", _TURN, ["banned"])
         self.attributes = self._attribute_names()
 
     def locate(self, nodes: Iterable[Hashable]) -> Integers:
+        """The numbers of nodes, which are their positions in `nodes`."""
         return positions(self.nodes, nodes, "node")
 
     def name_links(self, links: Integers) -> Any:
@@ -110,7 +77,7 @@ class Network:
     def _attribute_names(self) -> list[str]:
         names = [name for name in self.links if name not in ("from", "to", "link")]
         if self.turns is not None:
-            names += [name for name in self.turns if name not in ("from_link", "to_link", "banned")]
+            names += [name for name in self.turns if name not in (*_TURN, "banned")]
         index = pd.Index([*names, *self._stays])
         if not index.is_unique:
             twice = index[index.duplicated()][0]
@@ -144,7 +111,7 @@ class Network:
             (listed.duplicated(), "is listed twice"),
         ]:
             if wrong.any():
-                pair = turns.loc[wrong, ["from_link", "to_link"]].to_numpy().tolist()[0]
+                pair = turns.loc[wrong, _TURN].to_numpy().tolist()[0]
                 raise ValueError(f"The turn {pair} {cause}; correct or remove that row.")
         pairs = pd.DataFrame({"before": links, "node": self.head[links]}).merge(
             pd.DataFrame({"after": links, "node": self.tail[links]})
@@ -155,6 +122,14 @@ class Network:
         allowed = values[:, 0] == 0
         pairs = pairs[allowed]
         return pairs["before"].to_numpy(), pairs["after"].to_numpy(), values[allowed, 1:]
+
+
+def _ends(links: pd.DataFrame) -> pd.Series:
+    """The tails, then the heads; all as text if only one of the two columns holds numbers."""
+    columns = [links["from"], links["to"]]
+    if len(set(map(pd.api.types.is_numeric_dtype, columns))) == 2:
+        columns = [column.map(str) for column in columns]
+    return pd.concat(columns)
 
 
 def _numbers(table: pd.DataFrame, name: str, what: str) -> Floats:

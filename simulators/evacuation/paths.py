@@ -5,10 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from .._checks import unknown
 from .errors import PathError
 from .graph import Flags, Integers
+from .inputs import Table, as_table, look_up
 from .model import RecursiveLogit
-from .network import Network, as_table, positions
+from .network import Network
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,14 +39,19 @@ class Paths:
             )
 
 
-def in_order(table: pd.DataFrame) -> tuple[pd.DataFrame, Integers]:
+def path_table(source: Table, *required: str) -> pd.DataFrame:
+    """A table of paths, with a `person` in every row and any other `required` columns."""
+    return as_table(source, "paths", ["person", *required], ["path", "step", "node", "link"])
+
+
+def _in_order(table: pd.DataFrame) -> tuple[pd.DataFrame, Integers]:
     """The rows path by path and step by step, with the number of each row's path."""
     keys = ["person", *(["path"] if "path" in table else [])]
-    table = as_table(table, "paths", [*keys, *(["step"] if "step" in table else [])])
+    table = path_table(table, *(column for column in ("path", "step") if column in table))
     grouped = table.groupby(keys, sort=False, observed=True)
     path = grouped.ngroup().to_numpy()
     step = pd.to_numeric(table["step"], errors="coerce") if "step" in table else grouped.cumcount()
-    if (wrong := (step % 1 != 0) | (step < 0)).any():
+    if (wrong := (step % 1 != 0) | ~step.between(0, 2**53)).any():
         value = table["step"][wrong].tolist()[0]
         raise PathError(f"A path has the step {value!r}; number the steps 0, 1, 2 and so on.")
     order = np.lexsort((step, path))
@@ -52,8 +59,8 @@ def in_order(table: pd.DataFrame) -> tuple[pd.DataFrame, Integers]:
 
 
 def read_paths(model: RecursiveLogit, table: pd.DataFrame) -> Paths:
-    """Follow each path through the model, and refuse any that cannot happen."""
-    table, path = in_order(table)
+    """Follow each path of a `path_table` through the model, and refuse any that cannot happen."""
+    table, path = _in_order(table)
     first = np.diff(path, prepend=-1) > 0
     step = table["step"].to_numpy()
     _refuse(
@@ -114,11 +121,11 @@ def _numbered(table: pd.DataFrame, column: str, names: pd.Index) -> Integers:
     if column not in table:
         return np.full(len(table), -1)
     codes, distinct = table[column].factorize()
-    try:
-        return np.r_[positions(names, distinct, column), -1][codes]
-    except ValueError as error:
-        missing = np.isin(codes, np.flatnonzero(names.get_indexer(distinct) < 0))
-        raise _fault(table, missing, f"leaves the network. {error}") from None
+    found = np.r_[look_up(names, distinct), -1][codes]
+    if (missing := (found < 0) & (codes >= 0)).any():
+        name = table[column][missing].tolist()[0]
+        raise _fault(table, missing, f"leaves the network. {unknown(column, name, names)}")
+    return found
 
 
 def _refuse(table: pd.DataFrame, wrong: Flags, cause: str) -> None:

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from .graph import Integers
+from .inputs import Table
 from .model import RecursiveLogit
-from .network import Table, as_table
-from .paths import read_paths
+from .paths import path_table, read_paths
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def path_counts(model: RecursiveLogit, paths: Table) -> pd.DataFrame:
     """How many paths make each move at each step: the numbers behind `plot_paths`."""
-    read = read_paths(model, as_table(paths, "paths", ["person"]))
+    read = read_paths(model, path_table(paths))
     nodes = model.network.nodes[model.graph.node[read.state]]
     moved = np.flatnonzero(~read.first)
     moves = pd.DataFrame(
@@ -32,6 +32,8 @@ def plot_paths(model: RecursiveLogit, paths: Table, ax: Axes | None = None) -> A
     from matplotlib.collections import LineCollection
 
     counts = path_counts(model, paths)
+    if counts.empty:
+        raise ValueError("No path has a second row, so there is no move to draw.")
     ax, height = _frame(model, ax)
     tail, head = (height[model.network.locate(counts[end])] for end in ("from", "to"))
     lines = np.column_stack([counts["step"], tail, counts["step"] + 1, head]).reshape(-1, 2, 2)
@@ -52,6 +54,7 @@ def plot_risk_weights(
     grid = weights.reshape(-1, len(height)).T[np.argsort(height)]
     across, up = np.arange(grid.shape[1] + 1) + 0.5, np.arange(len(height) + 1) - 0.5
     mesh = ax.pcolormesh(across, up, grid, cmap="OrRd", zorder=0)
+    assert ax.figure is not None
     ax.figure.colorbar(mesh, ax=ax, label="risk weight")
     ax.set_title("Risk weights")
     return ax
@@ -68,7 +71,9 @@ def _frame(model: RecursiveLogit, ax: Axes | None) -> tuple[Axes, Integers]:
     if model.shelters:
         order = np.argsort(-model.graph.moves_to(model.safe)[order], kind="stable")
     ticks = np.arange(len(nodes))[:: -(1 + len(nodes) // 30)]
-    labels = [f"{n} (shelter)" if n in model.shelters else str(n) for n in nodes[order[ticks]]]
+    labels = [
+        f"{nodes[n]}{' (shelter)' * (n in model.shelter_nodes)}" for n in order[ticks].tolist()
+    ]
     ax.set_yticks(ticks, labels, parse_math=False)
     ax.locator_params(axis="x", integer=True)
     ax.set(xlabel="step", ylabel="node")

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .errors import DivergenceError, finite_number, whole_number
+from .._checks import finite_number, whole_number
+from .errors import DivergenceError
 from .graph import Floats, Integers
 from .recursion import Recursion
 from .untimed import factorise
@@ -81,7 +82,7 @@ class Solution:
         """One random path for each person, as a table that `estimate` accepts."""
         rounds = list(self.walk(origins, np.random.default_rng(seed), start))
         people, nodes, links = map(np.concatenate, zip(*rounds, strict=True))
-        steps = np.repeat(start + np.arange(len(rounds)), [len(one[0]) for one in rounds])
+        steps = np.repeat(int(start) + np.arange(len(rounds)), [len(one[0]) for one in rounds])
         order = np.argsort(people, kind="stable")
         return pd.DataFrame(
             {

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -133,13 +135,12 @@ def test_conditioning_is_the_default_for_survivors_and_removes_their_bias():
         assert (abs(table["estimate"] - TRUTH) < 4 * table["standard_error"]).all() == unbiased
 
 
-@pytest.mark.parametrize("method", ["weighted", "conditioned"])
-def test_standard_errors_match_the_spread_over_samples(method):
+def test_standard_errors_match_the_spread_over_samples():
     samples, names = 40, list(REVEALED)
-    runs = repeat([method], samples)
-    errors = runs[names] / runs[[f"t: {name}" for name in names]].to_numpy()
-    ratio = runs[names].std() / errors.mean()
-    assert (abs(ratio - 1) < 3.5 / np.sqrt(2 * samples)).all()
+    for _, runs in repeat(["weighted", "conditioned"], samples).groupby("method"):
+        errors = runs[names] / runs[[f"t: {name}" for name in names]].to_numpy()
+        ratio = runs[names].std() / errors.mean()
+        assert (abs(ratio - 1) < 3.5 / np.sqrt(2 * samples)).all()
 
 
 def test_groups_with_their_own_homes_share_coefficients():
@@ -153,13 +154,15 @@ def test_groups_with_their_own_homes_share_coefficients():
     assert Likelihood(models, pd.concat(tables))(REVEALED)[0] == pytest.approx(apart)
 
 
-def test_files_and_shuffled_rows_give_the_same_estimates(paths):
-    write_table(paths[0].sample(frac=1, random_state=0), "paths.csv")
+@pytest.mark.parametrize("file", ["paths.csv", "paths.parquet"])
+def test_files_and_shuffled_rows_give_the_same_estimates(paths, file):
+    table = paths[0].astype({"link": float}).rename(columns=str.title)
+    write_table(table.sample(frac=1, random_state=0), file)
     write_table(grid_links(4, 3), "links.csv")
     network = Network("links.csv", stays={"origin_stay": 0, "family_stay": 5, "shelter_stay": 11})
     model = RecursiveLogit(network, list(REVEALED), steps=30, discount=0.7)
     expected = estimate(MODEL, paths[0].drop(columns=["link", "step"])).coefficients
-    assert estimate(model, "paths.csv").coefficients == pytest.approx(expected, abs=1e-5)
+    assert estimate(model, file).coefficients == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.parametrize("algorithm", ["nfxp", "npl"])
@@ -206,6 +209,7 @@ def test_a_start_where_values_diverge_is_refused():
         ({"link": [None, 0, 0]}, {}, "link that does not join"),
         ({"step": [0, 1, 3]}, {}, "skips or repeats"),
         ({"step": [0, 1, "late"]}, {}, "the step 'late'"),
+        ({"step": [0, 1, 1e30]}, {}, r"the step 1e\+30"),
         ({"step": [29, 30, 31]}, {}, "after the model's last step"),
         ({}, {"survived_by": 25}, "person 'p' does not reach a shelter by step 25"),
     ],
@@ -218,3 +222,16 @@ def test_impossible_paths_are_named(columns, options, message):
 def test_parallel_links_must_be_told_apart():
     with pytest.raises(PathError, match="several links"):
         estimate(two_roads(), choices(2, 2).drop(columns="link"))
+
+
+def test_a_file_of_paths_may_hold_only_the_nodes_that_look_like_numbers():
+    links = pd.DataFrame({"from": ["1", "1", "2"], "to": ["2", "hill", "hill"], "cost": [1, 3, 1]})
+    Path("paths.csv").write_text("person,node\n007,1\n007,2\n7,1\n7,2\n")
+    model = RecursiveLogit(Network(links), ["cost"], steps=1)
+    value, _ = Likelihood(model, "paths.csv")({"cost": -1})
+    assert value == pytest.approx(2 * (-1 - np.log(1 + np.exp(-1) + np.exp(-3))))
+
+
+def test_a_network_is_not_taken_for_a_model(paths):
+    with pytest.raises(TypeError, match="give a RecursiveLogit"):
+        estimate(MODEL.network, paths[0])

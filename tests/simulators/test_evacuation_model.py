@@ -2,6 +2,7 @@
 
 from collections import Counter
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -184,11 +185,27 @@ def test_untimed_samples_average_to_the_exact_flows():
     assert (abs(uses.mean() - solution.flows({0: 1})["flow"]) < 4.5 * uses.sem()).all()
 
 
-def test_a_banned_turn_carries_no_flow():
+@pytest.mark.parametrize("banned", ["banned", "Banned"])
+def test_a_banned_turn_carries_no_flow(banned):
     links = pd.DataFrame({"from": list("abbc"), "to": list("bdcd"), "cost": 1})
-    turns = pd.DataFrame({"from_link": [0], "to_link": [1], "banned": [True]})
+    turns = pd.DataFrame({"from_link": [0], "to_link": [1], banned: [True]})
     solution = RecursiveLogit(Network(links, turns=turns), ["cost"]).solve({"cost": -1}, "d")
     assert solution.flows({"a": 1})["flow"].tolist() == pytest.approx([1, 0, 1, 1])
+
+
+@pytest.mark.parametrize("nodes", [("1", "2", "hill"), ("1.1", "1.10", "1.2"), ("1", "01", "2")])
+def test_the_names_in_a_file_stay_as_they_are_written(nodes):
+    first, second, third = nodes
+    Path("links.csv").write_text(f"from,to,cost\n{first},{second},1\n{second},{third},2\n")
+    solution = RecursiveLogit(Network("links.csv"), ["cost"]).solve({"cost": -1}, third)
+    values = solution.values().set_index("node")["value"]
+    assert values.to_dict() == pytest.approx({first: -3, second: -2, third: 0})
+
+
+def test_a_node_is_the_same_as_a_number_and_as_text():
+    links = pd.DataFrame({"from": [1, 2], "to": ["2", "hill"], "cost": 1})  # as pandas reads it
+    solution = RecursiveLogit(Network(links), ["cost"]).solve({"cost": -1}, "hill")
+    assert solution.flows({1: 5})["flow"].tolist() == pytest.approx([5, 5])
 
 
 def test_values_diverge_exactly_when_a_cycle_is_free():

@@ -42,15 +42,21 @@ def test_a_seed_repeats_its_run_after_pickling():
     simulator = Evacuation()
     again = pickle.loads(pickle.dumps(simulator))
     assert simulator({}, 1)["occupancy"].equals(again({}, 1)["occupancy"])
+    assert simulator({})["occupancy"].equals(simulator({}, 0)["occupancy"])
     assert not simulator({}, 1)["occupancy"].equals(simulator({}, 2)["occupancy"])
     assert json.loads(json.dumps(simulator.fingerprint())) == again.fingerprint()
+
+
+def test_the_ranges_hold_the_defaults():
+    ranges = Evacuation(coefficients={"link_cost": -3}).parameters
+    assert ranges == Evacuation().parameters | {"link_cost": (-6, 0)}
 
 
 def test_a_network_of_ones_own():
     def simulator(length):
         links = pd.DataFrame({"from": ["home"], "to": ["hill"], "length": length})
         model = RecursiveLogit(Network(links), ["length"], steps=1, shelters="hill")
-        return Evacuation({"home": 9}, deadline=1, model=model, coefficients={"length": -1})
+        return Evacuation({"home": 9}, model=model, coefficients={"length": -1})
 
     assert simulator(2).expected({})["safe"] == pytest.approx(1 / (1 + np.exp(2)))
     assert simulator(2).parameters == {"length": (-2, 0)}
