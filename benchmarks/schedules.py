@@ -1,7 +1,6 @@
 """Activity schedules on the 2014 American Time Use Survey: python -m benchmarks.schedules PART."""
 
 import argparse
-import os
 import resource
 import time
 from collections.abc import Iterator
@@ -15,7 +14,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from simulators import Schedules, read_table
+from benchmarks import common
+from simulators import Schedules, read_table, write_table
 from simulators.schedules import (
     DEFAULT,
     GENERATORS,
@@ -29,19 +29,17 @@ from simulators.schedules import (
     read_atus,
     write_schedules,
 )
-from simulators.schedules.clock_chain import Tables
+from simulators.schedules.clock_tables import Tables
 from simulators.schedules.codes import INCOMES, WEEK
 from simulators.schedules.features import standardise
 from simulators.schedules.population import CHUNK
 
-RESULTS = Path(__file__).parent / "results" / "schedules"
+RESULTS = common.RESULTS / "schedules"
 
 
 def survey() -> Diaries:
     """The 2014 diaries. State and family income come from an extract of the ATUS-CPS file."""
-    if "CALIB_DATA" not in os.environ:
-        raise SystemExit("Set CALIB_DATA to the folder that holds atus-2014.")
-    folder = Path(os.environ["CALIB_DATA"]) / "atus-2014"
+    folder = common.data_folder() / "atus-2014"
     diaries = read_atus(folder)
     if "state" in diaries.people:
         return diaries
@@ -236,7 +234,7 @@ def peak_gigabytes() -> float:
 
 
 def show(table: pd.DataFrame, name: str) -> None:
-    table.to_csv(RESULTS / f"{name}.csv")
+    write_table(table.reset_index(), RESULTS / f"{name}.csv")
     print(table.round(3).to_string(na_rep=""))
 
 

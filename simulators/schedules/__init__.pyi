@@ -8,8 +8,6 @@ from .episode_forests import ActivityForest as ActivityForest
 from .evaluation import Comparison as Comparison
 from .evaluation import compare as compare
 from .generator import Generator as Generator
-from .inference import compare_states as compare_states
-from .inference import duration_regression as duration_regression
 from .markov import Markov as Markov
 from .markov import RandomActivities as RandomActivities
 from .matching import Forest as Forest
@@ -20,5 +18,7 @@ from .population import write_schedules as write_schedules
 from .registry import DEFAULT as DEFAULT
 from .registry import GENERATORS as GENERATORS
 from .registry import make_generator as make_generator
+from .regression import duration_regression as duration_regression
 from .scores import energy_score as energy_score
 from .simulator import Schedules as Schedules
+from .states import compare_states as compare_states

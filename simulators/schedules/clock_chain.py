@@ -1,93 +1,18 @@
 """A chain whose transitions and durations follow the clock, held in a few aggregate tables."""
 
-import json
-import math
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from importlib.resources import files
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
 
-from .days import DAY, Days
+from .._checks import finite_number, unknown
+from .clock_tables import CLASSES, PERIOD_AT, PERIODS, PRIOR, Tables
+from .days import DAY
 from .diaries import Diaries
-from .generator import location_table
 from .levels import on_weekend
 from .stepwise import Progress, Stepwise
 from .urns import Conditional
-
-# Periods of the day, in minutes since 04:00. The first episode has one to itself. People
-# report round times, so periods change at a quarter to the hour: cut on the hour, a period would
-# mostly describe its first minute, and the generated day would run late.
-PERIODS = np.array([0, 1, *range(105, 1320, 60)])
-# Classes of duration. One more class holds the episodes that last until the day ends.
-CLASSES = np.array([1, 8, 13, 23, 38, 53, 76, 106, 151, 211, 271, 361, 481])
-PRIOR = 1.0  # episodes' worth of an activity's all-day distribution added to each period's
-MOST_DIARIES = 30_000  # a random sample of any more is plenty for tables this small
-SCALINGS = 25
-
-
-@dataclass(frozen=True, eq=False)
-class Tables:
-    """Weighted counts of episodes; a diary of average weight counts once.
-
-    Each row of `transitions` keeps its count, but shares it out as if nothing had been done yet.
-    """
-
-    activities: np.ndarray
-    locations: np.ndarray
-    transitions: np.ndarray  # weekend, period, previous activity or start of day, activity
-    repeats: np.ndarray  # by activity, the factor on its odds once it has been done that day
-    durations: np.ndarray  # weekend, period, activity, class
-    class_minutes: np.ndarray  # the mean by activity and class
-    places: np.ndarray  # activity, location
-
-    @classmethod
-    def estimate(cls, diaries: Diaries, rng: np.random.Generator) -> Self:
-        diaries = diaries.at_most(MOST_DIARIES, rng)
-        days, weights = diaries.days, diaries.episode_weights
-        kinds, classes = len(days.activities), len(CLASSES) + 1
-        weekend = on_weekend(diaries.people, rng)[days.person].astype(int)
-        period = _period(days.elapsed)
-        size = np.where(
-            days.is_last, len(CLASSES), CLASSES.searchsorted(days.durations, "right") - 1
-        )
-
-        def count(shape: tuple[int, ...], *index: np.ndarray, of: np.ndarray) -> np.ndarray:
-            return np.bincount(np.ravel_multi_index(index, shape), of, math.prod(shape)).reshape(
-                shape
-            )
-
-        when, cell = (2, len(PERIODS)), (days.activity, size)
-        mass = count((kinds, classes), *cell, of=weights)
-        minutes = count((kinds, classes), *cell, of=weights * days.durations)
-        contexts = (*when, kinds + 1)
-        context = np.ravel_multi_index((weekend, period, days.previous()), contexts)
-        transitions, repeats = _fit_odds(context, math.prod(contexts), days, weights)
-        return cls(
-            np.array(days.activities),
-            np.array(days.locations),
-            transitions.reshape(*contexts, kinds),
-            repeats,
-            count((*when, kinds, classes), weekend, period, *cell, of=weights),
-            minutes / np.where(mass, mass, 1),
-            location_table(diaries),
-        )
-
-    @classmethod
-    def bundled(cls) -> Self:
-        """Estimated from the 2014 American Time Use Survey (U.S. Bureau of Labor Statistics)."""
-        stored = json.loads(files(__package__).joinpath("atus_2014.json").read_text("utf-8"))
-        return cls(**{name: np.array(values) for name, values in stored.items()})
-
-    def to_json(self) -> str:
-        lines = []
-        for field in fields(self):
-            text = json.dumps(_rounded(getattr(self, field.name).tolist()), separators=(",", ":"))
-            lines.append(f'"{field.name}":{text}')
-        return "{\n" + ",\n".join(lines) + "\n}\n"
 
 
 class ClockChain(Stepwise):
@@ -145,39 +70,8 @@ class ClockChain(Stepwise):
         return self._minutes[activity, size] * spread
 
 
-def _fit_odds(
-    context: np.ndarray, contexts: int, days: Days, weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Iterative scaling for P(a) proportional to odds[context, a] * repeats[a] ** done[a]."""
-    done, episode = days.history()[:, 0] > 0, np.arange(len(context))
-    by_context = csr_array((weights, (context, episode)), (contexts, len(context)))
-    chosen = np.eye(len(days.activities), dtype=bool)[days.activity]
-    counts, repeated = by_context @ chosen, weights @ (chosen & done)
-    odds, repeats = counts.copy(), np.ones(len(days.activities))
-
-    def shares() -> np.ndarray:
-        each = odds[context] * np.where(done, repeats, 1)
-        return each / each.sum(axis=1, keepdims=True)
-
-    for _ in range(SCALINGS):
-        repeats *= (repeated + PRIOR) / (weights @ (shares() * done) + PRIOR)
-        odds *= counts / np.where(counts, by_context @ shares(), 1)
-    mass = counts.sum(axis=1, keepdims=True)
-    return odds * mass / np.where(mass, odds.sum(axis=1, keepdims=True), 1), repeats
-
-
-def _rounded(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_rounded(item) for item in value]
-    return (float(f"{value:.3g}") or 0) if isinstance(value, float) else value
-
-
-def _period(elapsed: np.ndarray) -> np.ndarray:
-    return PERIODS.searchsorted(elapsed, "right") - 1
-
-
 def _when(progress: Progress) -> np.ndarray:
-    return progress.traits["weekend"] * len(PERIODS) + _period(progress.elapsed)
+    return progress.traits["weekend"] * len(PERIODS) + PERIOD_AT[progress.elapsed]
 
 
 def _smooth(counts: np.ndarray) -> np.ndarray:
@@ -190,8 +84,8 @@ def _smooth(counts: np.ndarray) -> np.ndarray:
 def _factors(kind: str, given: Mapping[str, float], names: tuple[str, ...]) -> np.ndarray:
     for name, value in given.items():
         if name not in names:
-            raise ValueError(f"{kind} names {name!r}; the activities are {', '.join(names)}.")
-        if not isinstance(value, int | float | np.number) or not 1e-6 <= value <= 1e6:
+            raise ValueError(unknown("activity", name, names, listed=20))
+        if not 1e-6 <= finite_number(f"{name}_{kind}", value) <= 1e6:
             raise ValueError(
                 f"{name}_{kind} is {value!r}; expected a factor from 1e-6 to 1e6, where 1 changes "
                 "nothing."

@@ -32,6 +32,7 @@ _STATES = """
     53 WA Washington, 54 WV West Virginia, 55 WI Wisconsin, 56 WY Wyoming
 """
 STATES = [entry.strip().split(" ", 2) for entry in _STATES.split(",")]  # FIPS, postal, name
+MISSING = (-1, -2, -3)  # blank, not known, refused
 WEEK = ("sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday")
 WEEKEND = np.array([True, False, False, False, False, False, True])
 EMPLOYMENT = {1: "employed", 2: "absent", 3: "unemployed", 4: "unemployed", 5: "not_in_labor_force"}
@@ -102,10 +103,26 @@ def plain_people(people: pd.DataFrame) -> pd.DataFrame:
     return people.drop(columns=SURVEY_COLUMNS, errors="ignore").assign(**decoded)
 
 
+def without_missing_codes(people: pd.DataFrame) -> pd.DataFrame:
+    """Blanks for the missing codes in the features that the survey has; others may be negative."""
+    numbers = people.filter(list(SOURCES)).select_dtypes("number")
+    return people.assign(**numbers.mask(numbers.isin(MISSING)))
+
+
+def numbers_in(column: pd.Series) -> pd.Series:
+    try:
+        return pd.to_numeric(column)
+    except (ValueError, TypeError) as error:
+        raise ValueError(
+            f"{column.name!r} must hold numbers: {error}. Leave a cell empty where its value is "
+            "unknown."
+        ) from error
+
+
 def first_valid(columns: pd.DataFrame) -> pd.Series:
     """In each row, the first value that is not one of the survey's negative missing codes."""
     found = pd.Series(np.nan, columns.index)
     for name in columns:
-        values = pd.to_numeric(columns[name]).astype(float)
+        values = numbers_in(columns[name]).astype(float)
         found = found.fillna(values.where(values >= 0))
     return found

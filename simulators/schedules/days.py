@@ -86,6 +86,15 @@ class Days:
             history[at, 1, self.activity[at - 1]] += self.durations[at - 1]
         return history
 
+    def done(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each episode, paired with every activity that its day has had before it."""
+        person = self.person
+        _, first = np.unique(person * len(self.activities) + self.activity, return_index=True)
+        later = self.offsets[person[first] + 1] - first - 1
+        runs = offsets_of(later)
+        episode = np.arange(runs[-1]) + np.repeat(first + 1 - runs[:-1], later)
+        return episode, np.repeat(self.activity[first], later)
+
     def totals(self) -> np.ndarray:
         """Minutes by person and activity."""
         return self._tabulate(self.durations)
@@ -120,6 +129,8 @@ class Days:
     def to_frame(self, ids: ArrayLike | None = None) -> pd.DataFrame:
         """A row an episode: person, activity, location, start (clock), elapsed and minutes."""
         names = pd.RangeIndex(len(self)) if ids is None else pd.Index(ids)
+        if len(names) != len(self):
+            raise ValueError(f"Got {len(names):,} ids for {len(self):,} days. Give one for each.")
         columns = {
             "person": names.repeat(self.lengths),
             "activity": pd.Categorical.from_codes(self.activity, self.activities),

@@ -7,20 +7,28 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .codes import plain_people
+from .._checks import unknown
+from .codes import plain_people, spelling, without_missing_codes
 from .days import DAY, Days
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Diaries:
-    """`people` has a row for each of `days`, indexed by id, and a column for each feature."""
+    """Observed days and who kept them, from `read_atus`, `read_diaries` or `diaries_from_table`.
+
+    Attributes:
+        people: A row for each diary, indexed by id, and a column for each feature.
+        days: Their episodes, in the same order.
+        weights: How many people each diary stands for, on any scale.
+    """
 
     people: pd.DataFrame
     days: Days
     weights: np.ndarray
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "people", plain_people(self.people))
+        object.__setattr__(self, "people", without_missing_codes(plain_people(self.people)))
+        object.__setattr__(self, "weights", np.asarray(self.weights, dtype=float))
         if not len(self.days):
             raise ValueError("There are no diaries. Check the table, or the selection from it.")
         if not len(self.people) == len(self.days) == len(self.weights):
@@ -48,14 +56,16 @@ class Diaries:
 
     def __getitem__(self, rows: ArrayLike | slice) -> "Diaries":
         """The diaries picked by a mask or by position: `diaries[diaries.people.age > 65]`."""
-        picked = np.arange(len(self))[rows if isinstance(rows, slice) else np.asarray(rows)]
+        picked = np.arange(len(self))[rows if isinstance(rows, slice) else np.atleast_1d(rows)]
         return Diaries(self.people.iloc[picked], self.days.take(picked), self.weights[picked])
 
-    def select(self, features: Sequence[str]) -> "Diaries":
+    def select(self, features: str | Sequence[str]) -> "Diaries":
         """The same diaries with only these features."""
-        for name in set(features) - set(self.people):
-            raise ValueError(f"The diaries have no feature {name!r}, only {list(self.people)}.")
-        return replace(self, people=self.people[list(features)])
+        names = [spelling(name) for name in ([features] if isinstance(features, str) else features)]
+        for name in names:
+            if name not in self.people:
+                raise ValueError(unknown("feature", name, self.people, listed=20))
+        return replace(self, people=self.people[names])
 
     def join(self, features: pd.DataFrame) -> "Diaries":
         """Add or replace features from a table indexed by diary id."""
@@ -64,6 +74,8 @@ class Diaries:
                 f"The table's index holds no diary id, such as {self.people.index[0]!r}. "
                 "Call `set_index` with its column of ids."
             )
+        for person in features.index[features.index.duplicated()][:1]:
+            raise ValueError(f"The table lists the diary {person} twice. Keep one of the rows.")
         added = plain_people(features).reindex(self.people.index)
         return replace(self, people=self.people.assign(**added))
 
@@ -87,3 +99,11 @@ class Diaries:
     def episode_weights(self) -> np.ndarray:
         """Each episode's weight, scaled so that the average diary has weight one."""
         return np.repeat(self.weights / self.weights.mean(), self.days.lengths)
+
+
+def check_diaries(diaries: object) -> None:
+    if not isinstance(diaries, Diaries):
+        raise TypeError(
+            f"diaries is a {type(diaries).__name__}; give what `read_diaries(path)` or "
+            "`diaries_from_table(table)` returns."
+        )

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..tables import match_columns, read_table
 from .atus import FILE_NAME, read_atus
-from .codes import plain_people
+from .codes import numbers_in, plain_people
 from .days import CLOCK, DAWN, DAY, Days, offsets_of
 from .diaries import Diaries
 from .population import ID_NAMES, find_id
@@ -37,6 +37,8 @@ def diaries_from_table(episodes: pd.DataFrame, people: pd.DataFrame | None = Non
     Other columns, here or in `people` (a row for each `person`), are features.
     """
     episodes = _named(episodes, ["activity"])
+    for name in episodes.columns.intersection(["activity", "location"]):
+        episodes[name] = episodes[name].astype("string").str.strip().replace("", pd.NA)
     for name in ("person", "activity"):
         for row in np.flatnonzero(episodes[name].isna())[:1]:
             raise ValueError(f"Episode {row + 1} of the table has no {name}. Fill it in.")
@@ -44,7 +46,7 @@ def diaries_from_table(episodes: pd.DataFrame, people: pd.DataFrame | None = Non
     if people is not None:
         features = _with_people(features, _named(people, []).set_index("person"))
     features = plain_people(features)
-    weights = pd.to_numeric(features.pop("weight")) if "weight" in features else 1.0
+    weights = numbers_in(features.pop("weight")) if "weight" in features else 1.0
     episodes["person"] = features.index.get_indexer(episodes["person"])
     episodes = _timed(episodes.sort_values("person", kind="stable"), features.index)
     activity, activities = _code(episodes["activity"])
@@ -56,6 +58,10 @@ def diaries_from_table(episodes: pd.DataFrame, people: pd.DataFrame | None = Non
 
 
 def _named(table: pd.DataFrame, required: list[str]) -> pd.DataFrame:
+    if not isinstance(table, pd.DataFrame):
+        raise TypeError(
+            f"Got a {type(table).__name__}; give a DataFrame. `read_diaries` takes files."
+        )
     table = table.rename(columns=str).reset_index(drop=True)
     table = table.rename(columns={find_id(table) or "person": "person"})
     names = match_columns(table.columns, ["person", *required], [*EPISODE, *SYNONYMS, "weight"])
@@ -151,7 +157,7 @@ def _since_dawn(times: pd.Series) -> np.ndarray:
 
 def _code(column: pd.Series) -> tuple[np.ndarray, tuple[str, ...]]:
     """Positions among the sorted names, or -1 where blank. Letter case makes no new name."""
-    text = column.astype("string").str.strip()
+    text = column.astype("string")
     codes, _ = pd.factorize(text.str.casefold(), sort=True)
     names = tuple(text[codes >= 0].groupby(codes[codes >= 0]).first())
     if len(names) > MOST_NAMES:

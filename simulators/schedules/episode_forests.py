@@ -5,10 +5,11 @@ import pandas as pd
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
+from .._checks import check_choice, whole_number
 from .days import DAY
 from .diaries import Diaries
 from .features import Features
-from .generator import Seed, check_choice, check_count
+from .generator import Seed
 from .leaves import Leaves, grow
 from .stepwise import Progress, Stepwise
 
@@ -97,7 +98,7 @@ class ActivityForest(Stepwise):
     ) -> None:
         check_choice("durations", durations, ("draw", "mean"))
         self.durations, self.remember_last = durations, remember_last
-        self.trees = check_count("trees", trees)
+        self.trees = whole_number("trees", trees)
 
     def skill(self, diaries: Diaries, seed: Seed = 0) -> pd.Series:
         """Next-activity accuracy and duration R2 over all episodes, given each true past."""

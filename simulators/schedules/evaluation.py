@@ -8,18 +8,19 @@ import numpy as np
 import pandas as pd
 from scipy.stats import wasserstein_distance
 
+from .._checks import check_choice, unknown, whole_number
 from . import plots
 from .days import Days
-from .diaries import Diaries
-from .generator import Generator, check_count
+from .diaries import Diaries, check_diaries
+from .generator import Generator
 from .levels import levels_in, read_levels
 from .matching import Smoothed
+from .plots import OBSERVED
 from .scores import SCORES
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-OBSERVED = "observed"
 AGE_BANDWIDTH = 4.0  # years: the standard deviation of the Gaussian kernel
 
 
@@ -46,9 +47,12 @@ class Comparison:
     smoothing: pd.DataFrame
 
     def plot_scores(self, score: str = "energy", ax: "Axes | None" = None) -> "Axes":
+        """A bar for each generator, of any column of `scores`."""
+        check_choice("score", score, self.scores.columns)
         return plots.bars(self.scores[score].dropna(), ax)
 
     def plot_chain_lengths(self, *generators: str, ax: "Axes | None" = None) -> "Axes":
+        """The share of people with each number of episodes in their day."""
         table = self._pick(self.chain_lengths, generators)
         ax = plots.lines(table, "episodes", "share", ax)
         ax.set(xlabel="Episodes in the day", ylabel="Share of people")
@@ -56,12 +60,14 @@ class Comparison:
         return ax
 
     def plot_time_of_day(self, activity: str, *generators: str, ax: "Axes | None" = None) -> "Axes":
+        """The share of people doing `activity` at each minute."""
         table = self._pick(self.time_of_day, generators, activity)
         ax = plots.clock_axis(plots.lines(table, "elapsed", "share", ax))
         ax.set(ylabel="Share of people", title=activity)
         return ax
 
     def plot_age_curves(self, activity: str, *generators: str, ax: "Axes | None" = None) -> "Axes":
+        """Mean minutes a day of `activity`, by age and sex."""
         table = self._pick(self.age_curves, generators, activity)
         ax = plots.lines(table, "age", "minutes", ax, style="sex")
         ax.set(xlabel="Age", ylabel="Minutes a day", title=activity)
@@ -70,6 +76,8 @@ class Comparison:
     def plot_smoothing(
         self, *generators: str, score: str = "energy", ax: "Axes | None" = None
     ) -> "Axes":
+        """The cross-validated score at each number of neighbours or leaf size."""
+        check_choice("score", score, SCORES)
         ax = plots.lines(self._pick(self.smoothing, generators), "smoothing", score, ax)
         ax.set(xscale="log", xlabel="Neighbours, or diaries in a leaf")
         ax.set_ylabel(f"Cross-validated {score} (minutes)")
@@ -85,10 +93,10 @@ class Comparison:
             )
         available = [name for name in self.scores.index if name in set(table["generator"].unique())]
         for name in set(generators) - set(available):
-            raise ValueError(f"There is no curve for {name!r}, only for {', '.join(available)}.")
+            raise ValueError(unknown("curve for", name, available, listed=30))
         if activity is not None:
             if activity not in (known := list(table["activity"].unique())):
-                raise ValueError(f"There is no activity {activity!r}, only {', '.join(known)}.")
+                raise ValueError(unknown("activity", activity, known, listed=20))
             table = table[table["activity"] == activity]
         return table[table["generator"].isin([OBSERVED, *(generators or available[:5])])]
 
@@ -97,9 +105,13 @@ def compare(
     generators: Mapping[str, Generator], held_out: Diaries, *, draws: int = 20, seed: int = 0
 ) -> Comparison:
     """Have each fitted generator give every held-out person `draws` days, and score them."""
-    check_count("draws", draws, least=2)
-    if not generators or OBSERVED in generators:
-        raise ValueError(f"Expected one or more generators, and none called {OBSERVED!r}.")
+    draws = whole_number("draws", draws, 2)
+    check_diaries(held_out)
+    if not isinstance(generators, Mapping) or not generators or OBSERVED in generators:
+        raise ValueError(
+            f"generators is {generators!r}; give a mapping of names other than {OBSERVED!r} to "
+            "fitted generators."
+        )
     truth, weights = held_out.days.totals(), held_out.weights
     views = {OBSERVED: _views(held_out.days, truth[None], held_out)}
     people = held_out.people.iloc[np.tile(np.arange(len(held_out)), draws)]
@@ -127,7 +139,8 @@ def _views(days: Days, totals: np.ndarray | None, held_out: Diaries) -> dict[str
     if totals is not None:
         clock = pd.DataFrame(days.time_of_day(weights), columns=days.activities).stack()
         views["time_of_day"] = clock.rename_axis(["elapsed", "activity"]).to_frame("share")
-        if "age" in held_out.people and pd.api.types.is_numeric_dtype(held_out.people["age"]):
+        age = held_out.people.get("age")
+        if age is not None and pd.api.types.is_numeric_dtype(age) and age.notna().any():
             views["age_curves"] = _age_curves(totals.mean(axis=0), held_out)
     return views
 
@@ -136,10 +149,11 @@ def _age_curves(minutes: np.ndarray, diaries: Diaries) -> pd.DataFrame:
     """Kernel-weighted mean minutes at each year of age, by sex and activity."""
     age = diaries.people["age"].to_numpy(float, na_value=np.nan)
     grid = np.unique(age[np.isfinite(age)].round())
-    sex = diaries.people.get("sex", pd.Series("all", diaries.people.index))
+    sex = diaries.people.get("sex", pd.Series(np.nan, diaries.people.index)).where(np.isfinite(age))
     levels = levels_in("sex", sex)
-    codes, curves = read_levels("sex", levels, sex), {}
-    for code, level in enumerate(levels):
+    codes = read_levels("sex", levels, sex) if levels else np.zeros(len(age))
+    curves = {}
+    for code, level in enumerate(levels or ["all"]):
         rows = (codes == code) & np.isfinite(age)
         kernel = np.exp(-0.5 * ((grid[:, None] - age[rows]) / AGE_BANDWIDTH) ** 2)
         kernel *= diaries.weights[rows]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.tree import DecisionTreeRegressor
 
-from .codes import WEEK, WEEKEND
+from .codes import MISSING, WEEK, WEEKEND, numbers_in
 from .diaries import Diaries
 from .leaves import Leaves
 from .levels import levels_in, read_levels
@@ -15,6 +15,7 @@ from .levels import levels_in, read_levels
 MOST_INDICATORS = 8  # a feature with more categories becomes one ordered column
 RANK = " (rank)"
 FLAGS = {"no": "0", "false": "0", "yes": "1", "true": "1"}
+NEVER_NEGATIVE = ("age", "children", "household_size")
 MOST_DONORS = 10_000
 MOST_PATTERNS = 2048
 MOST_FEATURES = 60  # a pattern of missing features is the bits of one integer
@@ -34,16 +35,15 @@ class Number:
         """Values held to the range of the diaries, which is how top codes apply; NaN if unknown."""
         if not pd.api.types.is_numeric_dtype(column) and {self.low, self.high} <= {0, 1}:
             column = column.astype("string").str.lower().replace(FLAGS)
-        try:
-            values = pd.to_numeric(column).to_numpy(np.float32, na_value=np.nan, copy=True)
-        except (ValueError, TypeError) as error:
-            raise ValueError(
-                f"{self.name!r} must hold numbers, as it does in the diaries: {error}. "
-                "Leave the cell empty where the value is unknown."
-            ) from error
+        values = numbers_in(column).to_numpy(np.float32, na_value=np.nan, copy=True)
         if self.low >= 0:
             negative = np.flatnonzero(values < 0)
-            values[negative[np.isin(values[negative], (-1, -2, -3))]] = np.nan
+            values[negative[np.isin(values[negative], MISSING)]] = np.nan
+        if self.name in NEVER_NEGATIVE and (values < 0).any():
+            raise ValueError(
+                f"{self.name!r} holds {np.nanmin(values):g}; expected 0 or more. Leave a cell "
+                "empty where its value is unknown."
+            )
         if self.name == "age" and (values <= self.low - 1).any():
             youngest = f"{self.low:g}, the youngest age in the diaries"
             warnings.warn(f"People under {youngest}, are treated as that old.", stacklevel=2)

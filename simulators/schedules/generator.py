@@ -1,42 +1,59 @@
 """What all generators share: `fit(diaries)`, then `generate(people)`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
+from numbers import Real
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
+from .._checks import whole_number
 from .codes import plain_people
 from .days import Days, concatenate
-from .diaries import Diaries
+from .diaries import Diaries, check_diaries
 
 Seed = int | np.random.Generator | None
 BLOCK = 50_000  # people handled together: enough to hide Python's overhead, and no more
 
 
+def random_numbers(seed: Seed) -> np.random.Generator:
+    return np.random.default_rng(whole_number("seed", seed, 0) if isinstance(seed, Real) else seed)
+
+
 class Generator(ABC):
-    """Settings go to the constructor and diaries to `fit`; fitting again forgets the last fit."""
+    """What every generator has: `fit(diaries)`, then `generate(people)`.
+
+    Settings go to the constructor, and fitting again forgets the last fit. Once it is fitted,
+    `activities` and `locations` hold the names that its days use.
+    """
 
     activities: tuple[str, ...] = ()
     locations: tuple[str, ...] = ()
 
     def fit(self, diaries: Diaries, seed: Seed = 0) -> Self:
+        """Learn from the diaries, and return this generator."""
+        check_diaries(diaries)
         self.activities = ()
         self.locations = diaries.days.locations
-        self._fit(diaries, np.random.default_rng(seed))
+        self._fit(diaries, random_numbers(seed))
         self.activities = diaries.days.activities
         return self
 
     def generate(self, people: pd.DataFrame | int, seed: Seed = None) -> Days:
         """A day for each row of `people`, or for that many people of whom nothing is known."""
-        rng = np.random.default_rng(seed)
+        rng = random_numbers(seed)
         return concatenate([self._generate(block, rng) for block in self._blocks(people)])
 
     def _blocks(self, people: pd.DataFrame | int) -> Iterator[pd.DataFrame]:
         self._require_fit()
+        if not isinstance(people, pd.DataFrame | Real):
+            raise TypeError(
+                f"people is a {type(people).__name__}; give a DataFrame or a number of people. "
+                "`write_schedules` takes a file."
+            )
         if not isinstance(people, pd.DataFrame):
-            people = pd.DataFrame(index=range(check_count("people", people, least=0)))
+            people = pd.DataFrame(index=range(whole_number("people", people, 0)))
         people = plain_people(people)
         for start in range(0, max(len(people), 1), BLOCK):
             yield people.iloc[start : start + BLOCK]
@@ -48,6 +65,7 @@ class Generator(ABC):
     def require_same_activities(self, diaries: Diaries) -> None:
         """Refuse to be scored on diaries whose activities are numbered differently."""
         self._require_fit()
+        check_diaries(diaries)
         if diaries.days.activities != self.activities:
             raise ValueError(
                 f"The generator was fitted to the activities {self.activities}, but these diaries "
@@ -70,14 +88,3 @@ def location_table(diaries: Diaries) -> np.ndarray:
     overall = table.sum(axis=0) if known.any() else np.ones(len(days.locations))
     table[table.sum(axis=1) == 0] = overall
     return table
-
-
-def check_choice(name: str, value: object, choices: Collection[object]) -> None:
-    if value not in choices:
-        raise ValueError(f"{name} is {value!r}; expected one of {', '.join(map(repr, choices))}.")
-
-
-def check_count(name: str, value: object, least: int = 1) -> int:
-    if not isinstance(value, int | np.integer) or value < least:
-        raise ValueError(f"{name} is {value!r}; expected a whole number of at least {least}.")
-    return int(value)

@@ -5,9 +5,9 @@ import warnings
 import numpy as np
 import pandas as pd
 
-from .codes import ALIASES, WEEK, WEEKEND, spelling
+from .codes import ALIASES, MISSING, WEEK, WEEKEND, spelling
 
-BLANKS = ("", "unknown", "na", "n/a", "-1", "-2", "-3")
+BLANKS = ("", "unknown", "na", "n/a", *map(str, MISSING))
 
 
 def level_of(name: str, value: object) -> str:
@@ -16,7 +16,13 @@ def level_of(name: str, value: object) -> str:
 
 
 def levels_in(name: str, column: pd.Series) -> tuple[str, ...]:
-    return tuple(sorted({level_of(name, value) for value in column.dropna().unique()} - {*BLANKS}))
+    levels = {level_of(name, value) for value in column.dropna().unique()} - {*BLANKS}
+    if name == "sex" and "0" in levels:
+        raise ValueError(
+            "'sex' holds '0', so its 1 may not be the survey's code for male. Recode the column "
+            "as male and female."
+        )
+    return tuple(sorted(levels))
 
 
 def read_levels(name: str, levels: tuple[str, ...], column: pd.Series) -> np.ndarray:

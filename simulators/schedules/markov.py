@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from .._checks import check_choice, whole_number
 from .diaries import Diaries
 from .episode_forests import TREES, DurationForest, EpisodeCoding
-from .generator import check_choice, check_count
 from .levels import levels_in, on_weekend, read_levels
 from .stepwise import MEMORY, Progress, Stepwise
 from .urns import Conditional
@@ -78,10 +78,10 @@ class Markov(Stepwise):
         by_state: bool = False,
         trees: int = TREES,
     ) -> None:
-        check_choice("order", check_count("order", order), range(1, MEMORY + 1))
+        self.order = whole_number("order", order, 1, MEMORY)
         check_choice("durations", durations, ("histogram", "forest", None))
-        self.order, self.durations, self.by_state = order, durations, by_state
-        self.trees = check_count("trees", trees)
+        self.durations, self.by_state = durations, by_state
+        self.trees = whole_number("trees", trees)
 
     def _fit(self, diaries: Diaries, rng: np.random.Generator) -> None:
         super()._fit(diaries, rng)

@@ -11,10 +11,11 @@ import pandas as pd
 from sklearn.neighbors import NearestNeighbors
 from sklearn.tree import DecisionTreeRegressor
 
+from .._checks import check_choice, whole_number
 from .days import Days
 from .diaries import Diaries
 from .features import Features
-from .generator import Generator, Seed, check_choice, check_count, location_table
+from .generator import Generator, Seed, location_table, random_numbers
 from .leaves import Leaves, grow
 from .scores import SCORES
 from .urns import Conditional, Urns
@@ -42,7 +43,7 @@ class Matching(Generator):
 
     def match(self, people: pd.DataFrame | int, seed: Seed = None) -> np.ndarray:
         """The position, among the fitted diaries, of the one that `generate` gives each person."""
-        rng = np.random.default_rng(seed)
+        rng = random_numbers(seed)
         return np.concatenate([self._match(block, rng) for block in self._blocks(people)])
 
     def _fit(self, diaries: Diaries, rng: np.random.Generator) -> None:
@@ -79,7 +80,7 @@ class Smoothed(Matching):
 
     def __init__(self, smoothing: int | None, score: str) -> None:
         check_choice("score", score, SCORES)
-        self.smoothing = None if smoothing is None else check_count("smoothing", smoothing)
+        self.smoothing = None if smoothing is None else whole_number("smoothing", smoothing)
         self.score = score
 
     def _fit(self, diaries: Diaries, rng: np.random.Generator) -> None:
@@ -202,7 +203,7 @@ class Forest(Smoothed):
     ) -> None:
         super().__init__(smoothing, score)
         check_choice("kind", kind, ("regression", "classification"))
-        self.kind, self.trees, self.vote = kind, check_count("trees", trees), vote
+        self.kind, self.trees, self.vote = kind, whole_number("trees", trees), vote
 
     def _build(self, coded: Coded, size: int, rng: np.random.Generator, trial: bool) -> Matcher:
         x, totals, weights = coded

@@ -10,6 +10,8 @@ from .days import CLOCK, DAY
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+OBSERVED = "observed"  # the true days, where they stand among generators
+
 
 def _axes(ax: "Axes | None", height: float = 4.0) -> "Axes":
     import matplotlib.pyplot as plt
@@ -36,7 +38,7 @@ def lines(
     dashes = dict(zip(levels, cycle(["-", "--", ":", "-."])))
     colours = cycle(f"C{i}" for i in range(10))
     for name, rows in table.groupby("generator", sort=False):
-        true = name == "observed"
+        true = name == OBSERVED
         colour, width = ("black", 2.2) if true else (next(colours), 1.3)
         ax.plot([], [], color=colour, linewidth=width, label=name)
         for level, part in rows.groupby(style) if style else [(None, rows)]:

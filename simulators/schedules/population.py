@@ -5,12 +5,12 @@ from itertools import chain
 from os import PathLike
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
+from .._checks import whole_number
 from ..tables import match_columns, read_table_chunks, write_table
 from .codes import SURVEY_COLUMNS
-from .generator import Generator, Seed, check_count
+from .generator import Generator, Seed, random_numbers
 
 CHUNK = 100_000
 ID_NAMES = ("person", "person_id", "id", "TUCASEID")
@@ -39,11 +39,11 @@ def write_schedules(
     counts rows from 0. `progress` is told how many people are done after each chunk. The file
     appears only when it is complete.
     """
-    check_count("chunk", chunk)
+    chunk = whole_number("chunk", chunk)
     if isinstance(people, str | PathLike):
         people = read_people(people, path, id_column, chunk)
     tables: Iterable[pd.DataFrame] = [people] if isinstance(people, pd.DataFrame) else people
-    rng, done = np.random.default_rng(seed), 0
+    rng, done = random_numbers(seed), 0
 
     def frames() -> Iterator[pd.DataFrame]:
         nonlocal done

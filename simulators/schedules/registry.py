@@ -1,9 +1,9 @@
 """Every generator by name, for the command line and for comparisons."""
 
 from collections.abc import Callable
-from difflib import get_close_matches
 from functools import partial
 
+from .._checks import unknown
 from .clock_chain import ClockChain
 from .episode_forests import ActivityForest
 from .generator import Generator
@@ -36,6 +36,5 @@ GENERATORS: dict[str, Callable[[], Generator]] = {
 def make_generator(name: str = DEFAULT) -> Generator:
     """An unfitted generator; by default the one with the best energy score on the 2014 survey."""
     if name not in GENERATORS:
-        nearest = "".join(f" Did you mean {n!r}?" for n in get_close_matches(name, GENERATORS, 1))
-        raise ValueError(f"No generator is called {name!r}.{nearest} See {', '.join(GENERATORS)}.")
+        raise ValueError(unknown("generator", name, GENERATORS, listed=len(GENERATORS)))
     return GENERATORS[name]()

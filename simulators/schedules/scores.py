@@ -19,8 +19,15 @@ def energy_score(draws: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """E|X - y| - E|X - X'| / 2, estimated without bias from two or more draws.
 
     It is proper: the true distribution of days scores best, whereas the L1 and L2 losses are
-    best for a generator that gives everyone a middling day.
+    best for a generator that gives everyone a middling day. `draws` is (draws, people,
+    activities) and `truth` is (people, activities); the result has a value for each person.
     """
+    draws, truth = np.asarray(draws), np.asarray(truth)
+    if truth.ndim != 2 or draws.shape[1:] != truth.shape:
+        raise ValueError(
+            f"draws has the shape {draws.shape} and truth {truth.shape}; expected "
+            "(draws, people, activities) and (people, activities)."
+        )
     count = len(draws)
     if count < 2:
         raise ValueError(f"The energy score needs at least 2 draws a person; got {count}.")

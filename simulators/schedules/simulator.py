@@ -7,12 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._checks import check_choice, whole_number
 from .._parameters import resolve
-from .clock_chain import ClockChain, Tables
+from .clock_chain import ClockChain
+from .clock_tables import Tables
 from .codes import WEEK
-from .diaries import Diaries
-from .generator import check_choice, check_count
+from .diaries import Diaries, check_diaries
+from .generator import BLOCK, random_numbers
 
+MOST_PEOPLE = 50_000_000
+OUTPUTS = ("minutes", "episodes", "participation")
 RANGES = {"frequency": (0.1, 10.0), "duration": (0.4, 2.5)}
 DAYS = {"any": WEEK, "weekday": WEEK[1:6], "weekend": (WEEK[6], WEEK[0])}
 
@@ -33,7 +37,9 @@ class Schedules:
         self, diaries: Diaries | None = None, *, people: int = 50_000, day: str = "any"
     ) -> None:
         check_choice("day", day, DAYS)
-        self.people, self.day = check_count("people", people), day
+        self.people, self.day = whole_number("people", people, 1, MOST_PEOPLE), day
+        if diaries is not None:
+            check_diaries(diaries)
         rng = np.random.default_rng(0)
         self.tables = Tables.bundled() if diaries is None else Tables.estimate(diaries, rng)
         self.activities: list[str] = self.tables.activities.tolist()
@@ -54,14 +60,20 @@ class Schedules:
         return ClockChain(frequency, duration).load(self.tables)
 
     def __call__(self, params: Mapping[str, float], seed: int = 0) -> dict[str, pd.Series]:
-        week = DAYS[self.day]
-        day = pd.Categorical.from_codes(np.arange(self.people) % len(week), week)
-        days = self.generator(params).generate(pd.DataFrame({"day": day}), seed)
-        counts = days.counts()
-        outputs = {"minutes": days.totals(), "episodes": counts, "participation": counts > 0}
+        """Generate everyone's day, and return `minutes`, `episodes` and `participation`."""
+        generator, rng, week = self.generator(params), random_numbers(seed), DAYS[self.day]
+        sums = np.zeros((len(OUTPUTS), len(self.activities)))
+        for start in range(0, self.people, BLOCK):
+            who = np.arange(start, min(start + BLOCK, self.people))
+            day = pd.Categorical.from_codes(who % len(week), week)
+            days = generator.generate(pd.DataFrame({"day": day}), rng)
+            counts = days.counts()
+            sums += [each.sum(axis=0) for each in (days.totals(), counts, counts > 0)]
         index = pd.Index(self.activities, name="activity")
-        return {name: pd.Series(x.mean(axis=0), index, name=name) for name, x in outputs.items()}
+        means = zip(OUTPUTS, sums / self.people, strict=True)
+        return {name: pd.Series(mean, index, name=name) for name, mean in means}
 
     def fingerprint(self) -> dict[str, Any]:
+        """The settings that change the outputs; a stored study resumes only with the same."""
         tables = hashlib.sha256(self.tables.to_json().encode()).hexdigest()
         return {"people": self.people, "day": self.day, "tables": tables}

@@ -48,4 +48,6 @@ class Conditional:
 
     def draw(self, context: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """One outcome for each context, all of which must have support."""
-        return self.outcomes[self.urns.draw(np.searchsorted(self.contexts, context), rng)]
+        without_gaps = self.contexts[-1] == len(self.contexts) - 1
+        urn = context if without_gaps else np.searchsorted(self.contexts, context)
+        return self.outcomes[self.urns.draw(urn, rng)]

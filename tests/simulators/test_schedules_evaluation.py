@@ -17,7 +17,7 @@ from simulators.schedules import (
     diaries_from_table,
     duration_regression,
     energy_score,
-    inference,
+    regression,
 )
 from simulators.schedules.scores import l2_loss
 
@@ -81,6 +81,19 @@ def test_curves_and_their_plots():
     plt.close("all")
 
 
+@pytest.mark.parametrize(("blank", "curves"), [("sex", {"all"}), ("age", set())])
+def test_a_feature_that_nobody_has_does_not_stop_a_comparison(blank, curves):
+    diaries = habits(10, 0)
+    diaries = replace(diaries, people=diaries.people.assign(**{blank: np.nan}))
+    result = compare({"any": RandomDiary().fit(diaries)}, diaries, draws=2)
+    assert set(result.age_curves.get("sex", [])) == curves
+
+
+def test_the_energy_score_broadcasts_nothing():
+    with pytest.raises(ValueError, match=r"\(2, 3, 4\) and truth \(3, 1\)"):
+        energy_score(np.zeros((2, 3, 4)), np.zeros((3, 1)))
+
+
 def test_the_state_test_keeps_its_level_where_the_textbook_one_does_not():
     diaries, rng, tests = habits(60, 0), np.random.default_rng(0), []
     for seed in range(60):
@@ -105,7 +118,7 @@ def test_the_state_test_finds_a_real_difference():
 
 
 def test_the_duration_regression_matches_a_plain_one(monkeypatch):
-    monkeypatch.setattr(inference, "BLOCK", 7)
+    monkeypatch.setattr(regression, "BLOCK", 7)
     diaries = habits(40, 0).select(["age"])
     frame = diaries.days.to_frame()
     now = pd.get_dummies(frame["activity"], dtype=float)

@@ -23,6 +23,7 @@ from simulators.schedules import (
     RandomActivities,
     RandomDiary,
     Tree,
+    clock_tables,
     compare,
     diaries_from_table,
     make_generator,
@@ -258,6 +259,8 @@ def test_missing_features_follow_the_known_ones(diaries):
         ({"sex": [0, 1]}, "'sex' holds '0'"),
         ({"day": [1]}, "expected one of sunday"),
         ({"age": ["thirty"]}, "'age' must hold numbers"),
+        ({"age": [-999]}, "'age' holds -999"),
+        ({"TESEX": ["male"]}, "'tesex' must hold numbers"),
         ({"age": [1], "Age": [2]}, "Two columns"),
     ],
 )
@@ -274,6 +277,9 @@ def test_people_in_another_coding_are_refused(people, message, diaries):
         (lambda: Forest().generate(1), "not fitted"),
         (lambda: make_generator("regression-forrest"), "mean 'regression-forest'"),
         (lambda: Markov(by_state=True).fit(chains("a")), "no 'state'"),
+        (lambda: Tree().fit(chains("a", "b", sex=[0, 1])), "may not be the survey's code"),
+        (lambda: Schedules(people=10**12), "people is 1000000000000"),
+        (lambda: Schedules()({}, -1), "seed is -1"),
         (lambda: Schedules()({"work_frequncy": 1}, 0), "mean 'work_frequency'"),
         (lambda: Schedules()({"work_duration": -1}, 0), "work_duration is -1"),
         (lambda: Schedules()({"work_duration": np.nan}, 0), "work_duration is nan"),
@@ -282,6 +288,44 @@ def test_people_in_another_coding_are_refused(people, message, diaries):
 def test_bad_settings_are_refused(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_tables_and_files_in_the_wrong_place_are_refused(diaries):
+    for call, remedy in [
+        (lambda: Tree().fit(diaries.people), "diaries_from_table"),
+        (lambda: Schedules("atus"), "read_diaries"),
+        (lambda: diaries_from_table("days.csv"), "read_diaries"),
+        (lambda: RandomDiary().fit(diaries).generate("people.csv"), "write_schedules"),
+    ]:
+        with pytest.raises(TypeError, match=remedy):
+            call()
+
+
+def test_missing_codes_in_ones_own_diaries_are_not_ages():
+    diaries = chains(*"ab" * 50, "a", age=[20, 70] * 50 + [-1], mood=[-1] * 101)
+    assert diaries[100].people.isna().iloc[0].to_dict() == {"age": True, "mood": False}
+    generator = Tree(smoothing=5).fit(diaries.select("Age"))
+    assert_share(spelled(generator.generate(pd.DataFrame({"age": [-1] * 2000}), 0)) == "a", 0.5)
+
+
+def test_the_clock_chains_odds_are_those_of_plain_iterative_scaling():
+    rng = np.random.default_rng(0)
+    days = chains(*("".join(rng.choice(list("aabcd"), rng.integers(1, 7))) for _ in range(80))).days
+    context, weights = days.previous(), rng.uniform(1, 2, len(days.activity))
+    done, chosen = days.history()[:, 0] > 0, np.eye(4)[days.activity]
+    by_context = np.eye(5)[context].T * weights
+    odds, repeats = by_context @ chosen, np.ones(4)
+
+    def shares():
+        each = odds[context] * np.where(done, repeats, 1)
+        return each / each.sum(axis=1, keepdims=True)
+
+    for _ in range(clock_tables.SCALINGS):
+        repeats *= (weights @ (chosen * done) + 1) / (weights @ (shares() * done) + 1)
+        odds *= (by_context @ chosen) / (by_context @ shares())
+    odds *= (by_context.sum(axis=1) / odds.sum(axis=1))[:, None]
+    found = clock_tables._fit_odds(context, 5, days, weights)
+    np.testing.assert_allclose(np.vstack(found), np.vstack([odds, repeats]))
 
 
 def test_the_default_beats_the_baselines_on_real_diaries(data):

@@ -158,6 +158,8 @@ def test_a_diary_from_midnight_is_wrapped_round():
         ({"start": ["04:00", "09:00", "09:00"]}, "Two episodes"),
         ({"start": ["04:00", "09:00", "17:00"], "minutes": [300, 400, 660]}, "stops at 15:40"),
         ({"start": ["04:00", "09:00", "17:00"], "minutes": [300, 480, 60]}, "stops at 18:00"),
+        ({"minutes": [300, 480, 660], "Activity": ["a", " ", "b"]}, "Episode 2 .* no activity"),
+        ({"minutes": [300, 480, 660], "weight": "heavy"}, "'weight' must hold numbers"),
         ({"minutes": [300, 480, 660], "weight": 0}, "positive weight"),
         ({"minutes": [300, 480, 660], "day": ["mon", "tue", "mon"]}, "changes within"),
     ],
