@@ -16,24 +16,25 @@ def _uniform(key: np.uint64, agent: int) -> float:
 
 
 @njit(cache=True)
-def draw(
-    key: np.uint64, agents: Array, tables: tuple[Array, ...], rows: tuple[Array, ...]
-) -> Array:
-    """Choose in proportion to the product over `t` of `tables[t][rows[t][agent]]`.
+def draw(key: np.uint64, agents: Array, table: Array, firsts: Array, rows: Array) -> Array:
+    """Choose in proportion to the product over `t` of `table[firsts[t] + rows[t, agent]]`.
 
     An agent's random number depends on nothing but `key` and its own number, so two runs with one
     seed differ only where the coefficients make them.
     """
-    width = tables[0].shape[1]
+    width = table.shape[1]
     chosen = np.empty(len(agents), np.int64)
     cumulative = np.empty(width)
     for i in range(len(agents)):
+        for alternative in range(width):
+            cumulative[alternative] = 1.0
+        for t in range(len(firsts)):
+            row = np.uint64(firsts[t] + rows[t, i])
+            for alternative in range(width):
+                cumulative[alternative] *= table[row, alternative]
         total = 0.0
         for alternative in range(width):
-            weight = 1.0
-            for t in range(len(tables)):
-                weight *= tables[t][np.uint64(rows[t][i]), alternative]
-            total += weight
+            total += cumulative[alternative]
             cumulative[alternative] = total
         target = _uniform(key, agents[i]) * total
         passed = 0

@@ -86,16 +86,22 @@ def _draw(key: np.uint64, agents: Array, lookups: list[tuple[Array, Array]]) -> 
     from ._draw import draw
 
     tables, rows = zip(*lookups, strict=True)
-    return draw(key, agents, tables, rows)
+    # Numba would compile once for each length of tuple, so the tables go as one array.
+    firsts = np.cumsum([0, *map(len, tables[:-1])])
+    table = np.concatenate(tables) if len(tables) > 1 else tables[0]
+    return draw(key, agents, np.ascontiguousarray(table), firsts, np.array(rows))
+
+
+def model_text() -> str:
+    return files(__package__).joinpath("model.toml").read_text(encoding="utf-8")
 
 
 @cache
 def specification() -> tuple[dict[str, dict[str, Table]], dict[str, float]]:
     """Each sub-model's tables, and the default of each coefficient in the order that they use."""
-    text = files(__package__).joinpath("model.toml").read_text(encoding="utf-8")
     models: dict[str, dict[str, Table]] = {}
     defaults: dict[str, Any] = {}
-    for model, contexts in tomllib.loads(text).items():
+    for model, contexts in tomllib.loads(model_text()).items():
         alternatives = ALTERNATIVES[contexts.pop("chooses")]
         models[model] = {}
         for context, terms in contexts.items():

@@ -3,16 +3,16 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from importlib.resources import files
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from .._checks import whole_number
 from .._parameters import resolve
 from .day import Day, simulate_day
-from .logit import specification
+from .logit import model_text, specification
 from .outputs import Diary, diary, summarise
 from .population import residents
 
@@ -26,16 +26,17 @@ class Tours:
     """A day of travel in an invented city, from 22 linked logit models with 817 coefficients.
 
     It stands in for SimMobility's Preday in the study by Kuzmanovski and Hollmen (2021). It has
-    Preday's kind of structure and size, but none of its code, coefficients or data.
+    Preday's kind of structure and size, but none of its code, coefficients or data. A call returns
+    nine Series, such as `tours_by_mode`: counts of tours, stops and trips in three breakdowns.
+
+    Args:
+        people: How many live in the city, up to ten million. They are the same in every run.
     """
 
     people: int = 35_000
 
     def __post_init__(self) -> None:
-        if not isinstance(self.people, Integral) or not 1 <= self.people <= _MOST_PEOPLE:
-            raise ValueError(
-                f"people is {self.people!r}; expected a whole number from 1 to {_MOST_PEOPLE:,}."
-            )
+        object.__setattr__(self, "people", whole_number("people", self.people, 1, _MOST_PEOPLE))
 
     @property
     def defaults(self) -> dict[str, float]:
@@ -59,17 +60,16 @@ class Tours:
         return diary(self._day(params, seed), residents(self.people))
 
     def fingerprint(self) -> dict[str, Any]:
-        model = files(__package__).joinpath("model.toml").read_text(encoding="utf-8")
-        return {"people": int(self.people), "model": hashlib.sha256(model.encode()).hexdigest()}
+        """The settings that change the outputs; a stored study resumes only with the same."""
+        return {"people": self.people, "model": hashlib.sha256(model_text().encode()).hexdigest()}
 
     def _day(self, params: Mapping[str, float], seed: int) -> Day:
         values = resolve(params, specification()[1])
         for name, value in params.items():
-            if not isinstance(value, float | Real) or not abs(value) <= _LARGEST_COEFFICIENT:
+            if not isinstance(value, Real) or not abs(value) <= _LARGEST_COEFFICIENT:
                 raise ValueError(
                     f"{name} is {value!r}; expected a logit coefficient between "
                     f"-{_LARGEST_COEFFICIENT:g} and {_LARGEST_COEFFICIENT:g}."
                 )
-        if not isinstance(seed, Integral) or seed < 0:
-            raise ValueError(f"seed is {seed!r}; expected a whole number, 0 or more.")
+        seed = whole_number("seed", seed, 0)
         return simulate_day(residents(self.people), np.fromiter(values.values(), float), seed)

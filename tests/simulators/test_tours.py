@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 from simulators import Tours
-from simulators.tours import city, day
+from simulators.tours import city, day, logit
 from simulators.tours.population import TRAITS
 
 DEFAULTS = Tours().defaults
@@ -34,7 +34,17 @@ def test_has_the_size_of_the_papers_model():
     assert all(low < DEFAULTS[name] < high for name, (low, high) in Tours().parameters.items())
 
 
-def test_every_coefficient_moves_the_outputs():
+def test_every_coefficient_moves_the_outputs(monkeypatch):
+    plain, known, defaults = logit.Table.weights, {}, np.array(list(DEFAULTS.values()))
+
+    def weights(table, coefficients, variables):  # most of a small run's time, and mostly the same
+        if variables or (coefficients != defaults)[table.positions].any():
+            return plain(table, coefficients, variables)
+        if table not in known:
+            known[table] = plain(table, coefficients)
+        return known[table]
+
+    monkeypatch.setattr(logit.Table, "weights", weights)
     # With one seed, outputs differ only if a choice did. Rare choices need the larger city.
     idle = list(DEFAULTS)
     for tours in Tours(1_500), Tours(20_000):
@@ -143,6 +153,7 @@ def test_a_seed_fixes_the_day_and_each_decision_has_its_own_stream():
 
 
 def test_the_fingerprint_follows_the_settings():
+    assert Tours(1e4).fingerprint() == Tours(10_000).fingerprint()
     assert json.dumps(Tours(np.int64(10)).fingerprint()) != json.dumps(Tours(11).fingerprint())
 
 
@@ -150,6 +161,7 @@ def test_the_fingerprint_follows_the_settings():
     ("call", "message"),
     [
         (lambda: Tours(0), "people is 0"),
+        (lambda: Tours(True), "people is True"),
         (lambda: Tours(10**9), "10,000,000"),
         (lambda: Tours(9)({"work_mode.cost.al": 1}, 0), "work_mode.cost.all"),
         (lambda: Tours(9)({"work_mode.cost.all": np.nan}, 0), "work_mode.cost.all is nan"),
