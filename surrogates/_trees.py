@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 LEAF = -1
+_CACHED = 8192  # numbers of `X` that go down one tree together, while both stay in the cache
 
 
 class Trees(NamedTuple):
@@ -52,7 +53,8 @@ def grow(
     shape = len(counts), 2 * int(np.count_nonzero(counts, axis=1).max())
     trees = Trees(np.full(shape, LEAF, np.int32), np.zeros(shape), np.zeros(shape, np.int32))
     _grow(trees, ordered, np.array(y, dtype=float), counts.astype(np.uint32), tried, min_split, rng)
-    return trees
+    used = trees.left.max() + 2  # room was made for a leaf for every row
+    return Trees(*(part[:, :used].copy() for part in trees))
 
 
 @njit(cache=True)
@@ -170,10 +172,12 @@ def predict(trees: Trees, X: Array) -> Array:
     """Every tree's prediction at every row of `X`, as (n, t)."""
     feature, value, left = trees
     predictions = np.empty((len(X), len(feature)))
-    for row in range(len(X)):
+    step = max(1, _CACHED // X.shape[1])
+    for first in range(0, len(X), step):
         for tree in range(len(feature)):
-            node = 0
-            while feature[tree, node] != LEAF:
-                node = left[tree, node] + (X[row, feature[tree, node]] > value[tree, node])
-            predictions[row, tree] = value[tree, node]
+            for row in range(first, min(first + step, len(X))):
+                node = 0
+                while feature[tree, node] != LEAF:
+                    node = left[tree, node] + (X[row, feature[tree, node]] > value[tree, node])
+                predictions[row, tree] = value[tree, node]
     return predictions

@@ -15,10 +15,9 @@ from sklearn.multioutput import MultiOutputRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, check_array, check_scalar, get_tags
 
-from .fidelity_scores import SCORES, score_predictions
+from .fidelity_scores import PREDICTION_COLUMNS, SCORES, score_predictions
 
 Objective = Callable[[np.ndarray], ArrayLike]
-_COLUMNS = ["model", "fold", "row", "output", "actual", "predicted", "std", "relative_error"]
 
 
 class _Runs(NamedTuple):
@@ -63,10 +62,14 @@ def compare(
     """
     if not isinstance(models, Mapping) or not models:
         raise ValueError(f"models is {models!r}; give names and models: {{'linear': Linear()}}.")
+    for name, model in models.items():
+        if isinstance(model, type):
+            raise ValueError(f"The model {name!r} is a class; give {model.__name__}().")
     runs = _checked(X, y)
     splits = _folds(runs, folds, random_state) if test is None else [_test_split(runs, test)]
     if objective is not None:
-        _scored(runs.y, objective)  # a fault of the objective is not any model's failure
+        for _, held_out in splits:  # a fault of the objective is not any model's failure
+            _scored(held_out.y, objective)
     frames, notes = [], []
     for name, model in models.items():
         try:
@@ -77,7 +80,8 @@ def compare(
         frames += [frame.assign(model=name, fold=fold) for fold, (frame, _) in enumerate(trials)]
         notes.append((float(np.mean([seconds for _, seconds in trials])), ""))
 
-    predictions = pd.concat(frames or [pd.DataFrame()], ignore_index=True).reindex(columns=_COLUMNS)
+    predictions = pd.concat(frames or [pd.DataFrame()], ignore_index=True)
+    predictions = predictions.reindex(columns=PREDICTION_COLUMNS)
     names = pd.Index(list(models), name="model")
     table = score_predictions(predictions, maximize=maximize).reindex(names, columns=SCORES)
     table = table.join(pd.DataFrame(notes, names, ["fit_seconds", "failure"]))
@@ -163,6 +167,11 @@ def _scored(outputs: np.ndarray, objective: Objective | None) -> np.ndarray:
         raise ValueError(
             f"objective gave shape {values.shape} for {len(outputs)} runs; it must give a number "
             "for each, as `lambda y: y.sum(axis=1)` does."
+        )
+    if not np.isfinite(values).all():
+        raise ValueError(
+            f"objective gave {values[~np.isfinite(values)][0]} for the outputs "
+            f"{outputs[~np.isfinite(values.ravel())][0]}; it must give a finite number."
         )
     return values.reshape(-1, 1)
 

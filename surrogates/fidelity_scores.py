@@ -10,6 +10,16 @@ from scipy import stats
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+PREDICTION_COLUMNS = [
+    "model",
+    "fold",
+    "row",
+    "output",
+    "actual",
+    "predicted",
+    "std",
+    "relative_error",
+]
 SCORES = [
     "spearman",
     "kendall",
@@ -37,6 +47,7 @@ def score_predictions(predictions: pd.DataFrame, *, maximize: bool = False) -> p
     runs inside the 95% normal interval. With several outputs, rank correlations are averaged
     over those that vary, and the rest are pooled. A score that is not defined is NaN.
     """
+    _check(predictions, "model", "output", "actual", "predicted", "std", "relative_error")
     scores = {
         name: _score(rows, maximize) for name, rows in predictions.groupby("model", sort=False)
     }
@@ -47,6 +58,7 @@ def plot_errors(predictions: pd.DataFrame, ax: "Axes | None" = None) -> "Axes":
     """A box plot of each model's `relative_error`, like Figures 9 and 10 of Jian et al. (2017)."""
     import matplotlib.pyplot as plt
 
+    _check(predictions, "model", "relative_error")
     errors = predictions.dropna(subset="relative_error").groupby("model", sort=False)
     if not errors.ngroups:
         raise ValueError(
@@ -61,8 +73,17 @@ def plot_errors(predictions: pd.DataFrame, ax: "Axes | None" = None) -> "Axes":
     return ax
 
 
+def _check(predictions: pd.DataFrame, *columns: str) -> None:
+    if missing := [name for name in columns if name not in getattr(predictions, "columns", ())]:
+        raise ValueError(
+            f"The predictions lack the columns {missing}; give the second of the two tables from "
+            "compare(..., return_predictions=True)."
+        )
+
+
 def _score(rows: pd.DataFrame, maximize: bool) -> list[float]:
-    outputs = [part for _, part in rows.groupby("output")]
+    pairs = rows[["actual", "predicted"]].to_numpy(float).T
+    outputs = [pairs[:, positions] for positions in rows.groupby("output").indices.values()]
     error, miss = rows["relative_error"], rows["predicted"] - rows["actual"]
     q1, median, q3 = error.quantile([0.25, 0.5, 0.75])
     return [
@@ -76,20 +97,17 @@ def _score(rows: pd.DataFrame, maximize: bool) -> list[float]:
     ]
 
 
-def _best_tenth(rows: pd.DataFrame, maximize: bool) -> pd.DataFrame:
-    """The runs whose true values are best, with all that tie for the last place."""
-    return rows[
-        rows["actual"].rank(method="min", ascending=not maximize) <= np.ceil(len(rows) / 10)
-    ]
+def _best_tenth(pairs: np.ndarray, maximize: bool) -> np.ndarray:
+    """The (actual, predicted) pairs whose true values are best, with all that tie for last."""
+    cost = -pairs[0] if maximize else pairs[0]
+    return pairs[:, cost <= np.sort(cost)[(len(cost) - 1) // 10]]
 
 
-def _rank_correlation(measure: Callable[..., Any], outputs: list[pd.DataFrame]) -> float:
+def _rank_correlation(measure: Callable[..., Any], outputs: list[np.ndarray]) -> float:
     """A model that predicts one value for runs that differ has ranked nothing, and scores 0."""
     values = [
-        measure(rows["actual"], rows["predicted"]).statistic
-        if rows["predicted"].nunique() > 1
-        else 0
-        for rows in outputs
-        if len(rows) >= _FEWEST_TO_RANK and rows["actual"].nunique() > 1
+        measure(actual, predicted).statistic if np.ptp(predicted) else 0
+        for actual, predicted in outputs
+        if len(actual) >= _FEWEST_TO_RANK and np.ptp(actual)
     ]
     return float(np.mean(values)) if values else np.nan

@@ -1,15 +1,18 @@
 """The composite surrogate of Kuzmanovski and Hollmen (2021): a forest, then a mixture."""
 
+from collections.abc import Iterator
 from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
-from sklearn.utils import check_random_state, check_scalar
+from sklearn.utils import check_random_state, check_scalar, gen_batches
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .mixture import Array, Mixture, fit_densities, fit_mixtures
+
+_BLOCK = 1024  # points predicted together, which bounds the memory
 
 
 class ForestMixture(MultiOutputMixin, RegressorMixin, BaseEstimator):
@@ -17,24 +20,18 @@ class ForestMixture(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     Each column of a two-dimensional `y` gets its own forest.
 
-    Parameters
-    ----------
-    n_estimators
-        The number of trees.
-    n_components
-        The components in each mixture. With one, the distribution is the normal with the trees'
-        mean and variance.
-    density
-        An estimator to use instead of the built-in mixture fit, such as scikit-learn's
-        `GaussianMixture` or `KernelDensity`: anything with `fit` and `score_samples`. At each point
-        a copy is fitted to the trees' predictions, standardised to mean 0 and variance 1.
-    max_features
-        The fraction of the features tried at each split.
-    min_samples_split
-        The fewest distinct rows in a node that is split. The paper's "five in a leaf" is this
-        limit in R's `randomForest`; a true limit on leaves would leave ten runs unsplit.
-    random_state
-        Seeds the bootstrap samples and the choice of features.
+    Args:
+        n_estimators: The number of trees.
+        n_components: The components in each mixture. With one, the distribution is the normal
+            with the trees' mean and variance.
+        density: An estimator to use instead of the built-in mixture fit, such as scikit-learn's
+            `GaussianMixture` or `KernelDensity`: anything with `fit` and `score_samples`. At each
+            point a copy is fitted to the trees' predictions, standardised to mean 0 and variance 1.
+        max_features: The fraction of the features tried at each split.
+        min_samples_split: The fewest distinct rows in a node that is split. The paper's "five in a
+            leaf" is this limit in R's `randomForest`; a true limit on leaves would leave ten runs
+            unsplit.
+        random_state: Seeds the bootstrap samples and the choice of features.
     """
 
     def __init__(
@@ -55,6 +52,7 @@ class ForestMixture(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Grow the trees, each on a bootstrap sample of the runs."""
         from ._trees import grow
 
         self._check_settings()
@@ -74,35 +72,42 @@ class ForestMixture(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def predict_trees(self, X: ArrayLike) -> Array:
         """Each tree's prediction (equation 10), as (points, trees) or (points, outputs, trees)."""
-        from ._trees import predict
-
-        check_is_fitted(self)
-        points = validate_data(self, X, dtype=np.float64, order="C", reset=False)
-        predictions = np.stack([predict(trees, points) for trees in self.forests_], axis=1)
-        return predictions.reshape(len(points), *self.output_shape_, -1)
+        return np.concatenate(list(self._by_block(X)))
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
         """The trees' mean (equation 6) and, on request, their standard deviation.
 
         A maximum-likelihood mixture has these same two moments, so none is fitted here.
         """
-        predictions = self.predict_trees(X)
-        mean = predictions.mean(axis=-1)
-        return (mean, predictions.std(axis=-1)) if return_std else mean
+        moments = [(block.mean(axis=-1), block.std(axis=-1)) for block in self._by_block(X)]
+        mean, std = map(np.concatenate, zip(*moments, strict=True))
+        return (mean, std) if return_std else mean
 
     def predict_distribution(self, X: ArrayLike) -> Mixture:
         """The mixture (equation 7) at each point, and for each output if there are several."""
-        predictions = self.predict_trees(X)
+        return self._mixtures(self.predict_trees(X))
+
+    def expected_improvement(self, X: ArrayLike, best: float) -> Array:
+        """How far below `best` each point is expected to fall, counting a rise as zero."""
+        mixtures = map(self._mixtures, self._by_block(X))
+        return np.concatenate([mixture.expected_improvement(best) for mixture in mixtures])
+
+    def _by_block(self, X: ArrayLike) -> Iterator[Array]:
+        from ._trees import predict
+
+        check_is_fitted(self)
+        points = validate_data(self, X, dtype=np.float64, order="C", reset=False)
+        for rows in gen_batches(len(points), _BLOCK):
+            block = np.stack([predict(trees, points[rows]) for trees in self.forests_], axis=1)
+            yield block.reshape(len(block), *self.output_shape_, -1)
+
+    def _mixtures(self, predictions: Array) -> Mixture:
         samples = predictions.reshape(-1, predictions.shape[-1])
         if self.density is None:
             mixture = fit_mixtures(samples, self.n_components)
         else:
             mixture = fit_densities(samples, self.density)
         return Mixture(*(part.reshape(*predictions.shape[:-1], -1) for part in mixture))
-
-    def expected_improvement(self, X: ArrayLike, best: float) -> Array:
-        """How far below `best` each point is expected to fall, counting a rise as zero."""
-        return self.predict_distribution(X).expected_improvement(best)
 
     def _check_settings(self) -> None:
         check_scalar(self.n_estimators, "n_estimators", Integral, min_val=1)

@@ -20,6 +20,7 @@ class Linear(MultiOutputMixin, RegressorMixin, BaseEstimator):
     """
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Fit a plane to each column of `y`."""
         inputs, targets = validate_data(self, X, y, dtype=float, multi_output=True, y_numeric=True)
         scaling = Scaling.of(inputs)
         u, singular, vt = np.linalg.svd(scaling.apply(inputs), full_matrices=False)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
+from sklearn.utils import gen_batches
 
 from .improvement import expected_improvement
 
@@ -20,6 +21,7 @@ _TOLERANCE = 1e-3
 _MAX_ITERATIONS = 100
 
 _K_MEANS_STEPS = 10
+_BLOCK = 64  # rows fitted together; few enough to stay in the processor's cache
 _GRID_POINTS = 2048
 _GRID_MARGIN = 8.0
 
@@ -32,9 +34,11 @@ class Mixture(NamedTuple):
     stds: Array
 
     def mean(self) -> Array:
+        """Each mixture's mean."""
         return (self.weights * self.means).sum(axis=-1)
 
     def std(self) -> Array:
+        """Each mixture's standard deviation."""
         between = (self.means - self.mean()[..., None]) ** 2
         return np.sqrt((self.weights * (self.stds**2 + between)).sum(axis=-1))
 
@@ -45,7 +49,12 @@ class Mixture(NamedTuple):
 
 def fit_mixtures(samples: Array, n_components: int) -> Mixture:
     """Fit a mixture to every row of `samples` at once, by expectation-maximisation."""
-    return _in_standard_units(samples, lambda z: _maximise_likelihood(z, n_components))
+
+    def fit_blocks(z: Array) -> Mixture:
+        fits = [_maximise_likelihood(z[rows], n_components) for rows in gen_batches(len(z), _BLOCK)]
+        return Mixture(*np.concatenate(fits, axis=1))
+
+    return _in_standard_units(samples, fit_blocks)
 
 
 def fit_densities(samples: Array, estimator: Any) -> Mixture:

@@ -57,6 +57,7 @@ class EluNetwork(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Train from new weights. `n_steps_` and `device_` then say for how long, and where."""
         from .network_training import Trainer
 
         self._check_settings()
@@ -83,6 +84,7 @@ class EluNetwork(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, X: ArrayLike) -> np.ndarray:
+        """The network's outputs, in the units and shape of the `y` that it was fitted to."""
         check_is_fitted(self)
         z = self.x_scaling_.apply(validate_data(self, X, dtype=float, reset=False))
         for layer in self.layers_[:-1]:

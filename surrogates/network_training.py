@@ -12,6 +12,15 @@ _FINISHING_SHARE = 1 / 3  # of all steps
 _GPU_WORTHWHILE = 5e7  # weights x points in a step; below it, launching kernels costs more
 
 
+def _usable(device: str) -> torch.device:
+    try:
+        return torch.empty(0, device=device).device
+    except (RuntimeError, AssertionError) as error:  # a build without CUDA asserts
+        raise ValueError(
+            f"device is {device!r}, which PyTorch cannot use here; give 'auto' or 'cpu'."
+        ) from error
+
+
 class Trainer:
     """Holds all weights in one vector, so that a step of the optimiser is a few operations."""
 
@@ -30,7 +39,7 @@ class Trainer:
         if device == "auto":
             large = len(flat) * min(batch_size, len(inputs)) >= _GPU_WORTHWHILE
             device = "cuda" if large and torch.cuda.is_available() else "cpu"
-        self.device = torch.device(device)
+        self.device = _usable(device)
         self.weights, self.inputs, self.targets = (
             torch.tensor(array, dtype=torch.float32, device=self.device)
             for array in (flat, inputs, targets)

@@ -32,6 +32,7 @@ def load(path: str | os.PathLike[str], trusted: Sequence[str] = ()) -> Any:
     Only classes of this package and those that skops vouches for are built. Name any others that
     you trust in `trusted`, as `"module.Class"`.
     """
+    trusted = [trusted] if isinstance(trusted, str) else trusted
     try:
         names = skops.io.get_untrusted_types(file=path)
     except (BadZipFile, KeyError) as error:

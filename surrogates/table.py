@@ -14,6 +14,7 @@ from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 _ROUNDING = 1e-9  # of an input's range
+Effect = tuple[list[int], list[np.ndarray], np.ndarray]  # its inputs, their levels, its entries
 
 
 class InterpolationTable(MultiOutputMixin, RegressorMixin, BaseEstimator):
@@ -22,6 +23,9 @@ class InterpolationTable(MultiOutputMixin, RegressorMixin, BaseEstimator):
     The base is the lowest value of every input. Order 1 needs runs in which one input at a time
     leaves the base; order 2 also needs a grid of runs for each pair of inputs. `design` lists
     them. Replicates are averaged, and values between entries are interpolated (bi)linearly.
+
+    Args:
+        order: 1 for the effects of single inputs, or 2 for those of pairs too.
     """
 
     def __init__(self, order: int = 2) -> None:
@@ -39,9 +43,7 @@ class InterpolationTable(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self._check_order()
         check_scalar(levels, "levels", Integral, min_val=2)
         check_scalar(pair_levels, "pair_levels", Integral, min_val=1)
-        low, high = np.broadcast_arrays(np.asarray(lower, float), np.asarray(upper, float))
-        if low.ndim != 1 or not (np.isfinite(high - low) & (low <= high)).all():
-            raise ValueError(f"Give finite bounds for each input, not {lower!r} to {upper!r}.")
+        low, high = _bounds(lower, upper)
         axes, ticks = np.eye(len(low)), np.linspace(0, 1, levels)
         points = [tick * axis for axis in axes for tick in ticks]
         if self.order == 2:
@@ -59,24 +61,9 @@ class InterpolationTable(MultiOutputMixin, RegressorMixin, BaseEstimator):
         points, replicate_of = np.unique(inputs, axis=0, return_inverse=True)
         values = pd.DataFrame(targets, dtype=float).groupby(replicate_of.ravel()).mean().to_numpy()
         lower, upper = points.min(axis=0), points.max(axis=0)
-        moved = points > lower
-        if moved[0].any():
+        if (points[0] > lower).any():
             raise self._off_design(f"the base point {lower.tolist()}, the lowest of every input")
-
-        used, effects, unexplained = ~moved.any(axis=1), [], values - values[0]
-        for order in range(1, self.order + 1):
-            for term in map(list, combinations(np.flatnonzero(upper > lower).tolist(), order)):
-                rows = np.flatnonzero(moved[:, term].all(axis=1) & (moved.sum(axis=1) == order))
-                if not (points[rows][:, term] == upper[term]).all(axis=1).any():
-                    raise self._off_design(
-                        f"a point with only the inputs {term} off the base, at their highest "
-                        f"values {upper[term].tolist()}"
-                    )
-                rows = rows[_complete_grid(points[rows][:, term])]
-                grid, entries = _tabulate(lower[term], points[rows][:, term], unexplained[rows])
-                effects.append((term, grid, entries))
-                used[rows] = True
-            unexplained = values - _look_up(values[0], effects, points)
+        effects, used = self._effects(points, values)
         if not used.all():
             warnings.warn(
                 f"{(~used).sum()} of {len(used)} distinct points are off the design of an order-"
@@ -88,6 +75,7 @@ class InterpolationTable(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, X: ArrayLike) -> np.ndarray:
+        """Look up each row, which must lie within the range of the design."""
         check_is_fitted(self)
         inputs = validate_data(self, X, dtype=float, reset=False)
         inside = np.clip(inputs, self.lower_, self.upper_)
@@ -100,6 +88,31 @@ class InterpolationTable(MultiOutputMixin, RegressorMixin, BaseEstimator):
             )
         return _look_up(self.base_value_, self.effects_, inside).reshape(-1, *self.output_shape_)
 
+    def _effects(self, points: np.ndarray, values: np.ndarray) -> tuple[list[Effect], np.ndarray]:
+        """The effects in distinct points that begin with the base, and which points they use."""
+        lower, upper = points[0], points.max(axis=0)
+        moved = points > lower
+        effects: list[Effect] = []
+        used = ~moved.any(axis=1)
+        for order in range(1, self.order + 1):
+            unexplained = values - _look_up(values[0], effects, points)
+            of_order = np.flatnonzero(moved.sum(axis=1) == order)
+            off_base = moved[of_order]
+            for term in map(list, combinations(np.flatnonzero(upper > lower).tolist(), order)):
+                rows = of_order[off_base[:, term].all(axis=1)]
+                levels = points[rows][:, term]
+                if not (levels == upper[term]).all(axis=1).any():
+                    raise self._off_design(
+                        f"a point with only the inputs {term} off the base, at their highest "
+                        f"values {upper[term].tolist()}"
+                    )
+                kept = _complete_grid(levels)
+                effects.append(
+                    (term, *_tabulate(lower[term], levels[kept], unexplained[rows[kept]]))
+                )
+                used[rows[kept]] = True
+        return effects, used
+
     def _check_order(self) -> None:
         if self.order not in (1, 2):
             raise ValueError(f"order is {self.order!r}; give 1 (single effects) or 2 (pairs too).")
@@ -110,6 +123,15 @@ class InterpolationTable(MultiOutputMixin, RegressorMixin, BaseEstimator):
             f"{missing}. Run the points of InterpolationTable(order={self.order}).design(upper, "
             "lower), or use a surrogate that takes scattered points, such as EluNetwork."
         )
+
+
+def _bounds(lower: ArrayLike, upper: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    low, high = np.asarray(lower, float), np.asarray(upper, float)
+    if low.shape == high.shape or 1 in (low.size, high.size):
+        low, high = np.broadcast_arrays(low, high)
+        if low.ndim == 1 and low.size and (np.isfinite(high - low) & (low <= high)).all():
+            return low, high
+    raise ValueError(f"Give finite bounds for each input, not {lower!r} to {upper!r}.")
 
 
 def _complete_grid(points: np.ndarray) -> np.ndarray:
@@ -138,7 +160,7 @@ def _tabulate(
     return grid, entries
 
 
-def _look_up(base_value: np.ndarray, effects: list, points: np.ndarray) -> np.ndarray:
+def _look_up(base_value: np.ndarray, effects: list[Effect], points: np.ndarray) -> np.ndarray:
     total = np.tile(base_value, (len(points), 1))
     for term, grid, entries in effects:
         total += RegularGridInterpolator(grid, entries)(points[:, term])

@@ -112,6 +112,12 @@ def test_predictions_give_the_table_and_the_plot():
         assert np.isclose(heights, quartile).any()
 
 
+@pytest.mark.parametrize("function", [plot_errors, score_predictions])
+def test_scores_are_not_taken_for_predictions(function):
+    with pytest.raises(ValueError, match="return_predictions=True"):
+        function(compare({"linear": Linear()}, X, Y))
+
+
 def test_a_test_set_that_was_trained_on_is_called_out():
     with pytest.warns(UserWarning, match="10 of 30 test runs"):
         compare({"linear": Linear()}, X[:40], Y[:40], test=(X[30:], Y[30:]))
@@ -121,6 +127,8 @@ def test_a_test_set_that_was_trained_on_is_called_out():
     "change, message",
     [
         ({"models": [Linear()]}, "give names and models"),
+        ({"models": {"linear": Linear}}, r"give Linear\(\)"),
+        ({"objective": lambda y: np.where(y > 6, y, np.nan)}, "objective gave nan"),
         ({"y": Y[:5]}, "60 rows and y has 5"),
         ({"y": Y * np.nan}, "y contains NaN"),
         ({"X": X * 0}, "same inputs"),

@@ -150,6 +150,16 @@ def test_each_output_has_its_own_distribution():
     np.testing.assert_allclose(model.predict_distribution(X[:4]).mean(), mean)
 
 
+def test_points_are_predicted_alike_in_blocks(monkeypatch):
+    X, y = runs()
+    model = ForestMixture(20, random_state=0).fit(X, np.column_stack([y, -y]))
+    whole = *model.predict(X, return_std=True), model.expected_improvement(X, 1.0)
+    monkeypatch.setattr("surrogates.forest._BLOCK", 7)
+    monkeypatch.setattr(mixture, "_BLOCK", 3)
+    blocks = *model.predict(X, return_std=True), model.expected_improvement(X, 1.0)
+    np.testing.assert_allclose(blocks, whole)
+
+
 def test_follows_scikit_learns_conventions():
     check_estimator(ForestMixture(20), on_skip=None)
 

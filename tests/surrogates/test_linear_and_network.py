@@ -89,7 +89,14 @@ def test_network_is_seeded_and_leaves_global_generators_alone():
 
 
 @pytest.mark.parametrize(
-    "setting", [{"loss": "huber"}, {"hidden_layers": 5}, {"batch_size": 0}, {"learning_rate": 0}]
+    "setting",
+    [
+        {"loss": "huber"},
+        {"hidden_layers": 5},
+        {"batch_size": 0},
+        {"learning_rate": 0},
+        {"device": "gpu"},
+    ],
 )
 def test_bad_network_settings_are_named(setting):
     with pytest.raises(ValueError, match=next(iter(setting))):

@@ -23,6 +23,8 @@ def test_every_surrogate_comes_back_the_same(kind, y):
     model = kind()
     if "max_steps" in model.get_params():
         model.set_params(max_steps=10)
+    if "n_estimators" in model.get_params():
+        model.set_params(n_estimators=5)
     save(model.fit(X, y), "models/saved.skops")
     loaded = load("models/saved.skops")
     assert repr(loaded) == repr(model)

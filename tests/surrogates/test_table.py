@@ -60,6 +60,8 @@ def test_it_says_when_points_are_off_its_design():
         InterpolationTable(2).fit(axes, np.ones(len(axes)))
     with pytest.raises(ValueError, match=r"Input 1 is 2\.5 in row 0"):
         filled(1, lambda X: X[:, 0]).predict([[0, 2.5, 0]])
+    with pytest.raises(ValueError, match="bounds for each input"):
+        InterpolationTable().design(UPPER, lower=[0, 0])
     with pytest.raises(ValueError, match="order is 3"):
         InterpolationTable(3).design(UPPER)
 
