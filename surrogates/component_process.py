@@ -30,6 +30,11 @@ class Basis:
         """(q, n): the mean of any centred outputs at `points` is this matrix times them."""
         return self.kernel(points, self.inputs) @ self.precision
 
+    def doubt(self, points: np.ndarray) -> np.ndarray:
+        """(q,): the variance of the error of that mean, for outputs of unit amplitude."""
+        explained = (self.kernel(points, self.inputs) @ self.modes) ** 2 @ (1 / (self.spectrum + 1))
+        return np.maximum(self.kernel.diagonal(points) - explained, 0)
+
     def held_out_errors(self, outputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Each run less its prediction from the others, scaled to the size of a typical one."""
         root = self.precision.diagonal() ** 0.5

@@ -11,6 +11,7 @@ from calib.goals.observations import Observations
 from calib.history import History
 from calib.posterior import discrepancy, regimes
 from calib.posterior.neighbourhood import MOST_SAMPLED, Neighbourhood
+from calib.posterior.replicates import noisy_outputs
 from calib.posterior.summaries import Summaries, leading_axes
 from calib.posterior.warping import Warping
 from calib.posterior.whitening import Whitening
@@ -26,8 +27,10 @@ class Emulator:
     near: The runs in use, and the process through them.
     summaries: What the likelihood is built on.
     chance: Of a run of the observed kind, or None if all were.
-    unmatched: For each named output, whether known noise fails to explain its residuals.
-    estimated: Whether its noise was taken from its residuals: for those, and where none is known.
+    varies: For each named output, whether the simulator's noise reaches it.
+    stated: Whether it has stated noise.
+    unmatched: Whether its known noise clearly fails to explain its residuals.
+    estimated: Whether noise was taken from its residuals, as they are suspect or none is known.
     """
 
     def __init__(self, history: History) -> None:
@@ -35,9 +38,10 @@ class Emulator:
         self.goal, self.space = history.goal, history.space
         self.noisy = not history.deterministic
         self._take_runs(history)
-        self.warping = Warping(self.goal, np.asarray(history.scale), self.outputs, self.noisy)
+        self.varies = noisy_outputs(history, self.goal)
+        self.warping = Warping(self.goal, np.asarray(history.scale), self.outputs, self.varies)
         self.stated = np.array([name in self.goal.noise for name in self.goal.slices])
-        self._unknown = ~self.stated & (not self.noisy)
+        self._unknown = ~self.stated & ~self.varies
         self._begin()
         for _ in range(3 if self.space.dimension <= MOST_SAMPLED else 2):
             self._refine()
@@ -47,12 +51,6 @@ class Emulator:
         """By how much the likelihood is flattened for runs to show the slopes through the noise."""
         crowding = len(self.warping.grain) / len(self.points) if self.noisy else 0.0
         return max(2.5, 4 * crowding, min(self.space.dimension / 2, 5))
-
-    def shares(self, points: Array) -> Array:
-        """(q, n): the mean of any output at `points` is this matrix times its `near.rows`."""
-        shares = self.near.basis.shares(self.near.inputs(points))
-        level = 1 / self.near.basis.nugget
-        return shares + (1 - shares.sum(axis=1, keepdims=True)) * level / level.sum()
 
     def log_chance(self, points: Array) -> Array:
         """Of a run of the observed kind."""
@@ -79,7 +77,8 @@ class Emulator:
         deviations = self.warping.deviations
         squares = (deviations**2).mean(axis=1)
         unknown = self.warping.groups.spread(self._unknown)
-        self._estimated: Array | float = 0.0 if self.noisy else squares.min() * unknown
+        least = (deviations[:, unknown] ** 2).mean(axis=1).min() if unknown.any() else 0.0
+        self._unknown_variances = least * self._unknown
         unit = max(np.quantile(squares, 0.2) if self.noisy else squares.min(), 1e-8)
         size = self.space.dimension if self.noisy else deviations.shape[1]
         self._excess = size * (squares - squares.min()) / unit
@@ -91,9 +90,11 @@ class Emulator:
         self.near = near
         self.warping.choose(near)
         deviations = self.warping.deviations[near.rows]
-        errors = near.held_out_errors(deviations) if self.noisy else None
-        known = self.warping.groups.spread(self.stated) + self.warping.grain**2
-        self._summarise(deviations, errors, known + self._estimated, ~self.stated & self.noisy)
+        groups, errors = self.warping.groups, near.held_out_errors(deviations)
+        known = groups.spread(self.stated) + self.warping.grain**2
+        known += self.warping.blur**2 * near.average(errors**2)
+        unknown = groups.spread(self._unknown_variances)
+        self._summarise(deviations, errors, known + unknown, self.varies & ~self.stated)
         self._allow_for_misfit(deviations, errors, known)
         self._locate_runs()
 
@@ -112,25 +113,30 @@ class Emulator:
             scores = self._scores[near.rows, :20]
         return scores - np.average(scores, axis=0, weights=near.weights)
 
-    def _summarise(self, deviations: Array, errors: Array | None, known: Array, own: Array) -> None:
-        whiten = Whitening(errors, self.near, known, self.warping.groups)
+    def _summarise(self, deviations: Array, errors: Array, known: Array, own: Array) -> None:
+        groups = self.warping.groups
+        noise = errors * groups.spread(self.varies) if self.noisy else None
+        whiten = Whitening(noise, self.near, known, groups)
         self.summaries = Summaries(self.space, self.near, deviations, whiten, known, own)
 
-    def _allow_for_misfit(self, deviations: Array, errors: Array | None, known: Array) -> None:
-        summaries, groups = self.summaries, self.warping.groups
-        residuals = self.shares(summaries.mode[None])[0] @ deviations
-        self.unmatched = ~self._unknown & discrepancy.unmatched(
-            residuals, errors, self.near.weights, known, summaries.whiten, groups
+    def _allow_for_misfit(self, deviations: Array, errors: Array, known: Array) -> None:
+        summaries, near, groups = self.summaries, self.near, self.warping.groups
+        residuals = near.mean(summaries.mode, deviations)
+        # Away from the runs, the surrogate's own error may be what misses the data.
+        variances = np.maximum(self.varies * near.freedom + near.doubt(summaries.mode), self.varies)
+        p_values = discrepancy.p_values(
+            residuals, errors * np.sqrt(groups.spread(variances)), known, summaries.whiten, near
         )
-        self.estimated = self.unmatched | self._unknown
+        shares = np.maximum(discrepancy.suspicion(p_values), self._unknown)
+        self.unmatched = ~self._unknown & (p_values < discrepancy.FALSE_ALARM)
+        self.estimated = shares > 0
         if self.estimated.any():
             spread = np.where(groups.spread(self._unknown), 1.0, summaries.whiten.spread)
-            added = discrepancy.estimate(
+            added = groups.spread(shares) * discrepancy.estimate(
                 residuals, spread, summaries.determined, groups, self.estimated
             )
-            self._estimated = 0.0 if self.noisy else added * groups.spread(self._unknown)
-            own = ~self.stated & ~self.estimated
-            self._summarise(deviations, errors, known + added, own)
+            self._unknown_variances = groups.mean(added) * self._unknown
+            self._summarise(deviations, errors, known + added, ~self.stated & ~self.estimated)
 
     def _locate_runs(self) -> None:
         """By the surrogate, as a run's own fit is partly luck, unless the run contradicts it."""

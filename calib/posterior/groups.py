@@ -24,6 +24,10 @@ class Groups:
         """From outputs to entries."""
         return np.repeat(values, self.sizes)
 
+    def split(self, values: Array) -> list[Array]:
+        """Along the last axis, an array for each output."""
+        return np.split(values, self.starts[1:], axis=-1)
+
     def lagged(self, rows: Array, weights: Array) -> Array:
         """For each output, the mean product of neighbouring entries of `rows`."""
         products = np.einsum("i,ij,ij->j", weights / weights.sum(), rows[:, 1:], rows[:, :-1])

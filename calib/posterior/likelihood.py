@@ -4,9 +4,9 @@ import numpy as np
 
 from calib.arrays import Array
 from calib.posterior import linearised
-from calib.posterior.discrepancy import small_sample_factor
 from calib.posterior.emulator import Emulator
 from calib.posterior.mixture import NoiseMixture, fit_mixture
+from calib.posterior.neighbourhood import small_sample_factor
 from surrogates.component_process import ComponentProcess
 
 _LEAST_FOR_MIXTURE = 60  # runs near the posterior
@@ -73,7 +73,7 @@ def hints(emulator: Emulator, rng: np.random.Generator) -> list[Array]:
 
 def _normal_noise(emulator: Emulator) -> NoiseMixture:
     summaries = emulator.summaries
-    factor = small_sample_factor(max(emulator.near.count - emulator.space.dimension, 3))
+    factor = small_sample_factor(emulator.near.spare)
     covariance = summaries.known + factor * (summaries.covariance - summaries.known)
     return NoiseMixture(summaries.process, np.ones(1), 0 * covariance[:1], covariance[None])
 

@@ -1,6 +1,7 @@
 """The runs that bear on the posterior, and a Gaussian process that trusts the near ones most."""
 
 import numpy as np
+from scipy import special
 from scipy.linalg import eigh
 
 from calib.arrays import Array
@@ -21,6 +22,7 @@ class Neighbourhood:
         rows: Which of the given runs are used.
         weights: How much each says about the noise where the posterior lies.
         count: How many runs of equal weight they are worth.
+        spare: How many of those are left to measure the noise, once the slopes are known.
         nugget: The nugget there.
         freedom: The share of their noise that the process does not follow.
         trust: How much each says about the mean.
@@ -29,7 +31,7 @@ class Neighbourhood:
     def __init__(
         self, space: Space, points: Array, excess: Array, reach: float, noisy: bool
     ) -> None:
-        self._space, self._noisy, self.reach = space, noisy, reach
+        self._space, self._noisy = space, noisy
         remoteness = excess / reach
         weights = 1 / (1 + remoteness**2)
         self.centre, self.unit = weights @ points / weights.sum(), space.spread
@@ -42,6 +44,7 @@ class Neighbourhood:
         self.points, self.weights = points[self.rows], weights[self.rows]
         self._remoteness = remoteness[self.rows].clip(max=_FARTHEST)
         self.count = float(self.weights.sum() ** 2 / (self.weights @ self.weights))
+        self.spare = max(self.count - space.dimension, 3)
 
     def inputs(self, points: Array) -> Array:
         scores = (points - self.centre) / self.unit
@@ -51,8 +54,18 @@ class Neighbourhood:
         """Over the runs, as near the posterior."""
         return self.weights @ values / self.weights.sum()
 
+    def mean(self, point: Array, outputs: Array) -> Array:
+        """The process's mean of `outputs` (n, *) at `point`."""
+        level = np.average(outputs, axis=0, weights=1 / self.basis.nugget)
+        return level + self.basis.shares(self.inputs(point[None]))[0] @ (outputs - level)
+
     def held_out_errors(self, outputs: Array) -> Array:
         return self.basis.held_out_errors(outputs - self.average(outputs), self.weights)
+
+    def doubt(self, point: Array) -> float:
+        """The variance of the process's error at `point`, beside that of `held_out_errors`."""
+        typical = self.average(self.basis.precision.diagonal() ** 0.5)
+        return float(self.basis.doubt(self.inputs(point[None]))[0] * typical**2)
 
     def signal(self, process: ComponentProcess) -> Array:
         """The variance of each of the process's means, over the runs."""
@@ -93,3 +106,8 @@ class Neighbourhood:
         # Only half way to round: a thin cloud of runs does not make the outputs rough across it.
         variances = np.maximum(variances, 1e-3 * variances[-1]) + 1e-16
         return axes / (variances * variances[-1]) ** 0.25
+
+
+def small_sample_factor(freedom: float) -> float:
+    """What a variance from few samples is multiplied by for a 90% interval to be Student's."""
+    return float(special.stdtrit(freedom, 0.95) / special.ndtri(0.95)) ** 2

@@ -6,8 +6,11 @@ import numpy as np
 import pandas as pd
 
 from calib.arrays import Array
+from calib.goals.observations import Observations
 from calib.posterior.emulator import Emulator
+from calib.posterior.groups import Groups
 from calib.posterior.inference import Inference
+from surrogates.component_process import ComponentProcess
 
 _DRAWS = 1000
 _MOST_NUMBERS = 20_000_000  # draws times observations
@@ -17,16 +20,9 @@ def predict(inference: Inference, level: float) -> pd.DataFrame:
     if not isinstance(level, Real) or not 0 < float(level) < 1:
         raise ValueError(f"level is {level!r}, but must lie between 0 and 1. Pass, say, level=0.9.")
     emulator, rng = inference.emulator, np.random.default_rng(inference.seed)
-    goal, near = emulator.goal, emulator.near
+    goal = emulator.goal
     points = inference.points(_DRAWS)[: max(_MOST_NUMBERS // len(goal.offset), 50)]
-    outputs = emulator.outputs[near.rows]
-    lowest = np.where((outputs >= 0).all(axis=0) & (goal.offset >= 0), 0, -np.inf)
-    means = np.maximum(emulator.shares(points) @ outputs, lowest)
-    runs = means.copy()
-    if emulator.noisy:
-        rows = rng.choice(len(outputs), len(points), p=near.weights / near.weights.sum())
-        runs = np.maximum(runs + near.held_out_errors(outputs)[rows], lowest)
-    observations = _observe(emulator, runs, np.asarray(inference.history.scale), rng)
+    means, observations = _draw(emulator, points, np.asarray(inference.history.scale), rng)
     ends = [(1 - level) / 2, (1 + level) / 2]
     low, high = np.quantile(observations, ends, axis=0)
     mean_low, mean_high = np.quantile(means, ends, axis=0)
@@ -35,17 +31,37 @@ def predict(inference: Inference, level: float) -> pd.DataFrame:
     )
 
 
-def _observe(emulator: Emulator, runs: Array, scale: Array, rng: np.random.Generator) -> Array:
-    """Add the stated noise, and as much more as the residuals show where that was estimated."""
-    goal = emulator.goal
-    residuals = (runs.mean(axis=0) - goal.offset) / scale
+def _draw(
+    emulator: Emulator, points: Array, scale: Array, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """The expected outputs at each point, and a new observation of them: both (q, m)."""
+    goal, near = emulator.goal, emulator.near
+    groups = Groups([part.stop - part.start for part in goal.slices.values()])
+    signed = groups.mean((emulator.outputs < 0).any(axis=0) | (goal.offset < 0)) > 0
+    lowest = np.where(groups.spread(signed), -np.inf, 0)
+    process = ComponentProcess(near.basis, emulator.outputs[near.rows])
+    means, doubt = process.predict(near.inputs(points))
+    rows = rng.choice(len(near.rows), len(points), p=near.weights / near.weights.sum())
+    noise = process.noise(near.nugget)[rows] * groups.spread(emulator.varies)
+    variance = (_observe(goal, means + noise, rng) - means).var(axis=0)
+
     left = max(1 - emulator.summaries.determined / len(scale), 1 / len(scale))
-    for (name, part), estimated in zip(goal.slices.items(), emulator.estimated, strict=True):
-        if name in goal.noise:
-            runs[:, part] = goal.noise[name].sample(runs[:, part], rng)
-        if estimated:
-            variance = np.mean(residuals[part] ** 2) / left
-            if emulator.noisy or name in goal.noise:
-                variance -= np.mean(runs[:, part].var(axis=0) / scale[part] ** 2)
-            runs[:, part] = rng.normal(runs[:, part], np.sqrt(max(variance, 0)) * scale[part])
+    unexplained = (means.mean(axis=0) - goal.offset) ** 2 / left - variance - doubt.mean(axis=0)
+    misfit = groups.spread(emulator.estimated * groups.mean(unexplained / scale**2).clip(0))
+    misfit *= scale**2
+
+    # If a draw is the truth then the data are a run at it, and correct the surrogate as one would.
+    gain = doubt / (doubt + variance + misfit + 1e-300)
+    means = rng.normal(means + gain * (goal.offset - means), np.sqrt(doubt * (1 - gain)))
+    means = np.maximum(means, lowest)
+    runs = means + noise
+    counts = groups.mean((process.outputs != np.rint(process.outputs)).any(axis=0)) == 0
+    np.rint(runs, out=runs, where=groups.spread(counts & emulator.varies))
+    return means, np.maximum(rng.normal(_observe(goal, runs, rng), np.sqrt(misfit)), lowest)
+
+
+def _observe(goal: Observations, runs: Array, rng: np.random.Generator) -> Array:
+    """Add the stated noise, in place."""
+    for name, family in goal.noise.items():
+        runs[:, goal.slices[name]] = family.sample(runs[:, goal.slices[name]], rng)
     return runs

@@ -21,7 +21,7 @@ def of_outputs(inference: Inference) -> pd.DataFrame:
     emulator, space = inference.emulator, inference.history.space
     near, squares = emulator.near, {}
     inputs = near.inputs(inference.points(1000)[:_POINTS])
-    parts = np.split(emulator.warping.deviations[near.rows], emulator.warping.groups.starts[1:], 1)
+    parts = emulator.warping.groups.split(emulator.warping.deviations[near.rows])
     for name, rows in zip(emulator.goal.slices, parts, strict=True):
         process = ComponentProcess(near.basis, rows @ leading_axes(rows, near.trust, 100).T)
         slopes = (near.by_coordinate(process.linearise(at)[1]) * space.spread for at in inputs)

@@ -18,14 +18,20 @@ _LARGEST = 1e30
 _FINEST = 1e-4  # of the scale: no output is believed more exactly than this
 _GRAIN = 0.4  # of the step between counts: nor is a count, though every run gave the same
 _LEVELS = (0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95)  # of a series' total
-# Timing is the safer form where the model misses the data's shape, so it wins unless it reads the
-# parameters worse by this much, in the log determinant of their error.
-_TIMING_MARGIN = 1.0
+_SHIFTING = 0.3  # serial correlation of the noise, above which chance may be shifting a series
+# How much better timing must read the parameters, in the log determinant of their error. A shift
+# is far from normal noise in the entries, which this measure hardly sees, so there it may be worse.
+_GAIN_IF_SHIFTING, _GAIN_OTHERWISE = -1.0, 0.5
+_EARLIEST = 0.1  # of a step: added to each time, so that one of zero has a logarithm
+# Chance moves a series' times together, so their differences seem very exact. They are its shape,
+# which no model has quite right, so each time is given this share of its noise once more, alone.
+_TIMING_BLUR = 0.2
 
 
 class _Form(NamedTuple):
     deviations: Array  # (n, *)
     grain: Array  # (*,)
+    blur: float = 0.0
 
 
 class Warping:
@@ -38,12 +44,13 @@ class Warping:
     Attributes:
         deviations: (n, m)
         grain: (m,) the least standard deviation that a deviation is given.
+        blur: (m,) independent noise to be added, as a share of the simulator's.
     """
 
-    def __init__(self, goal: Observations, scale: Array, outputs: Array, noisy: bool) -> None:
+    def __init__(self, goal: Observations, scale: Array, outputs: Array, noisy: Array) -> None:
         self._outputs = [
-            _Output(outputs[:, part], goal.offset[part], scale[part], goal.noise.get(name), noisy)
-            for name, part in goal.slices.items()
+            _Output(outputs[:, part], goal.offset[part], scale[part], goal.noise.get(name), varies)
+            for (name, part), varies in zip(goal.slices.items(), noisy, strict=True)
         ]
         self._timed = False
         self._take([output.form for output in self._outputs])
@@ -55,20 +62,31 @@ class Warping:
         for output in self._outputs:
             output.choose(near)
         self._take([output.form for output in self._outputs])
-        if any(output.timing for output in self._outputs):
-            forms = [output.timing or output.form for output in self._outputs]
-            # It is never given up again: the runs that it finds near flatter the other form.
-            self._timed = self._timed or (
-                _reading_error(np.hstack([form.deviations for form in forms]), near)
-                < _reading_error(self.deviations, near) + _TIMING_MARGIN
-            )
-            if self._timed:
-                self._take(forms)
+        series = np.array([output.timing is not None for output in self._outputs])
+        if not series.any():
+            return
+        forms = [output.timing or output.form for output in self._outputs]
+        shifting = self._serial_correlations(near)[series].max() > _SHIFTING
+        # A shifting series keeps its timing: the runs that this finds near flatter the other form.
+        if not (shifting and self._timed):
+            timed = np.hstack([form.deviations for form in forms])
+            gain = _reading_error(self.deviations, near) - _reading_error(timed, near)
+            self._timed = gain > (_GAIN_IF_SHIFTING if shifting else _GAIN_OTHERWISE)
+        if self._timed:
+            self._take(forms)
+
+    def _serial_correlations(self, near: Neighbourhood) -> Array:
+        """For each output, of its noise in neighbouring entries."""
+        errors = near.held_out_errors(self.deviations[near.rows])
+        errors /= np.sqrt(near.average(errors**2) + self.grain**2)
+        variances = self.groups.mean(near.average(errors**2))
+        return self.groups.lagged(errors, near.weights) / (variances + 1e-100)
 
     def _take(self, forms: list[_Form]) -> None:
         self.deviations = np.hstack([form.deviations for form in forms]).clip(-_LARGEST, _LARGEST)
         self.grain = np.concatenate([form.grain for form in forms])
         self.groups = Groups([len(form.grain) for form in forms])
+        self.blur = self.groups.spread(np.array([form.blur for form in forms]))
 
 
 @dataclass(frozen=True)
@@ -96,7 +114,7 @@ class _Output:
     ) -> None:
         self._values, self._observed, self._scale = values, observed, scale
         free = noisy and noise is None
-        self._step = _step(values) if free else 0.0
+        self._step = count_step(values) if free else 0.0
         self.powers = _powers(values, observed, self._step) if free else [_Power()]
         if noise is None:
             self._apply(self.powers[-1])
@@ -115,7 +133,10 @@ class _Output:
 
     @cached_property
     def timing(self) -> _Form | None:
-        """The logarithm of the total, and when each of some shares of it was reached."""
+        """The total, and when each of some shares of it was reached, as logarithms.
+
+        What happens later varies more, and a rate scales every time alike.
+        """
         size = len(self._observed)
         if len(self.powers) == 1 or size <= len(_LEVELS):
             return None
@@ -125,9 +146,9 @@ class _Output:
         shares = rows / totals[:, None]
         before = np.cumsum(shares, axis=1) - shares
         times = [((level - before) / shares).clip(0, 1).mean(axis=1) for level in _LEVELS]
-        columns = np.column_stack([np.log(totals), *times])
+        columns = np.log(np.column_stack([totals, np.transpose(times) + _EARLIEST / size]))
         grain = np.full(columns.shape[1], max(_GRAIN * self._step / totals[0], _FINEST))
-        return _Form(columns[1:] - columns[0], grain)
+        return _Form(columns[1:] - columns[0], grain, _TIMING_BLUR)
 
     def _apply(self, power: _Power) -> None:
         self.power, observed = power, self._observed
@@ -136,7 +157,7 @@ class _Output:
         self.form = _Form((power(self._values) - power(observed)) / unit, grain)
 
 
-def _step(values: Array) -> float:
+def count_step(values: Array) -> float:
     """The step between possible values, if they are counts or multiples of counts."""
     if (values == np.rint(values)).all():
         return 1.0

@@ -93,7 +93,7 @@ def _smoothed(variances: Array, serial: Array, share: float, groups: Groups) -> 
     Also by how much new errors will exceed them, given that each run is a `share` of the sample.
     """
     parts, overfits = [], []
-    for part, rho in zip(np.split(variances, groups.starts[1:]), serial, strict=True):
+    for part, rho in zip(groups.split(variances), serial, strict=True):
         options = []
         for window in [w for w in _WINDOWS if w < len(part)] + [len(part)]:
             whole = window == len(part)

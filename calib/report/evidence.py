@@ -14,7 +14,7 @@ import surrogates
 from calib import summary
 from calib.fidelity import fidelity
 from calib.goals.observations import Observations
-from calib.posterior.discrepancy import small_sample_factor
+from calib.posterior.neighbourhood import small_sample_factor
 from calib.report import failures, floor, margins
 from calib.report.trend import Trend, trend
 from calib.space.space import flatten
@@ -124,8 +124,7 @@ class Evidence:
         doubt = summaries.predict(inference.points(DRAWS)[:200])[1].mean(axis=0)
         noise = summaries.covariance.diagonal()
         leading = slice(max(round(summaries.determined), 1))
-        freedom = max(inference.emulator.near.count - self.history.space.dimension, 3)
-        present = small_sample_factor(freedom) if inference.emulator.noisy else 1.0
+        present = small_sample_factor(summaries.near.spare) if inference.emulator.noisy else 1.0
         return float(1 - np.sqrt(noise / (present * noise + doubt))[leading].mean())
 
     @cached_property
