@@ -37,7 +37,7 @@ def add_earlier(study: Study, earlier: pd.DataFrame | Result | None) -> None:
         )
     own = {_identity(run.params, run.seed) for run in study.runs if run.kind != "imported"}
     try:
-        study.add_earlier(run for run in runs if _identity(run[0], run[2]) not in own)
+        study.add_earlier(run for run in runs if not own or _identity(run[0], run[2]) not in own)
     except OutputMismatch as error:
         raise OutputMismatch(f"The earlier runs do not suit the study. {error}") from None
 

@@ -15,6 +15,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+_AS_THEY_ARE = frozenset({type(None), str, bool, int, float})
+
 
 def dumps(value: Any) -> str:
     """The text for a value. An object with no plain form is kept as its `repr`."""
@@ -27,12 +29,24 @@ def loads(text: str) -> Any:
 
 def copy(value: Any) -> Any:
     """The value as a store would give it back, sharing nothing with the original."""
-    return loads(dumps(value))
+    return dict(value) if _is_flat(value) else loads(dumps(value))
+
+
+def _is_flat(value: Any) -> bool:
+    """Whether this is a dict that JSON holds as it is. It may have 100,000 outputs."""
+    return (
+        type(value) is dict
+        and _AS_THEY_ARE.issuperset(map(type, value.values()))
+        and {str}.issuperset(map(type, value))
+        and "$" not in value
+    )
 
 
 def _pack(value: Any) -> Any:
-    if value is None or isinstance(value, str | bool | int | float):
+    if value is None or isinstance(value, (str, int, float)) or _is_flat(value):
         return value
+    if type(value) is np.ndarray:
+        return _pack_array(value)
     if isinstance(value, Mapping):
         if all(isinstance(key, str) and key != "$" for key in value):
             return {key: _pack(item) for key, item in value.items()}

@@ -86,7 +86,7 @@ def new_imports(
             outputs=plain.copy(outputs),
             failure="It came with no outputs." if outputs is None else None,
         )
-        if known[content := _content(run)]:
+        if known and known[content := _content(run)]:
             known[content] -= 1
         else:
             new.append(run)

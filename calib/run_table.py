@@ -27,7 +27,8 @@ def run_table(result: Result) -> pd.DataFrame:
     """`result.runs`, with each run's duration and every number that it returned."""
     runs = result.runs.assign(run_seconds=[run.seconds for run in result.records])
     taken = {*BOOKKEEPING, *(split(column)[0] for column in runs)}
-    rows = [dict(cells(run.outputs, taken)) for run in result.records]
+    namer = _Namer()
+    rows = [dict(cells(run.outputs, taken, namer)) for run in result.records]
     return pd.concat([runs, pd.DataFrame(rows, index=runs.index)], axis=1)
 
 
@@ -52,8 +53,30 @@ def rebuild(entries: Sequence[str], values: np.ndarray, observed: Output | None)
     return [pd.Series(row, labels) for row in values]
 
 
-def cells(outputs: Any, taken: Container[str] = ()) -> Iterator[tuple[str, float]]:
+class _Namer:
+    """Names the entries of an output. Most runs have the very entries of the run before."""
+
+    def __init__(self) -> None:
+        self._latest: dict[str, tuple[Output, list[str]]] = {}
+
+    def __call__(self, column: str, output: Output) -> list[str]:
+        if column not in self._latest or not _same_entries(self._latest[column][0], output):
+            labels = np.ndindex(output.values.shape) if output.index is None else output.index
+            self._latest[column] = output, [f"{column}[{label_text(label)}]" for label in labels]
+        return self._latest[column][1]
+
+
+def _same_entries(one: Output, other: Output) -> bool:
+    if one.index is None or other.index is None:
+        return one.index is other.index and one.values.shape == other.values.shape
+    return one.index.dtype == other.index.dtype and one.index.equals(other.index)
+
+
+def cells(
+    outputs: Any, taken: Container[str] = (), namer: _Namer | None = None
+) -> Iterator[tuple[str, float]]:
     """Each number among a run's outputs, with the name of its column."""
+    namer = namer or _Namer()
     for name, value in by_name({} if outputs is None else outputs).items():
         output = as_output(value)
         if output is None:
@@ -61,10 +84,8 @@ def cells(outputs: Any, taken: Container[str] = ()) -> Iterator[tuple[str, float
         column = OUTPUT_PREFIX + name if name in taken else name
         if output.values.ndim == 0:
             yield column, output.values.item()
-            continue
-        labels = np.ndindex(output.values.shape) if output.index is None else output.index
-        for label, number in zip(labels, output.values.ravel().tolist(), strict=True):
-            yield f"{column}[{label_text(label)}]", number
+        else:
+            yield from zip(namer(column, output), output.values.ravel().tolist(), strict=True)
 
 
 def label_text(label: Any) -> str:

@@ -13,13 +13,14 @@ def align(name: str, simulated: Output, observed: Output, present: Array) -> Arr
     if _by_label(simulated.index, observed.index):
         assert observed.index is not None
         return simulated.values[_positions(name, simulated.index, observed.index[present])]
-    if simulated.values.squeeze().shape != observed.values.squeeze().shape:
+    one, other = simulated.values, observed.values
+    if one.shape != other.shape and one.squeeze().shape != other.squeeze().shape:
         raise OutputMismatch(
             f"Output {name!r} has {_extent(simulated)}, but its observations have "
             f"{_extent(observed)}. Return the same number, mark gaps in the observations with "
             "NaN, or give both a pandas index to match by, as with set_index('day')."
         )
-    return simulated.values.ravel()[present]
+    return one.ravel()[present]
 
 
 def _extent(output: Output) -> str:
@@ -39,11 +40,8 @@ def _by_label(simulated: pd.Index | None, observed: pd.Index | None) -> bool:
 
 
 def _is_row_numbers(index: pd.Index) -> bool:
-    return isinstance(index, pd.RangeIndex) and (index.start, index.step, index.name) == (
-        0,
-        1,
-        None,
-    )
+    unnamed_range = isinstance(index, pd.RangeIndex) and index.name is None
+    return unnamed_range and index.start == 0 and index.step == 1
 
 
 def _positions(name: str, available: pd.Index, wanted: pd.Index) -> Array:

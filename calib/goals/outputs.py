@@ -23,7 +23,7 @@ class Output:
 
 
 def is_named(outputs: Any) -> bool:
-    return isinstance(outputs, Mapping | pd.DataFrame)
+    return not isinstance(outputs, float) and isinstance(outputs, (Mapping, pd.DataFrame))
 
 
 def by_name(outputs: Any) -> dict[str, Any]:
@@ -33,6 +33,8 @@ def by_name(outputs: Any) -> dict[str, Any]:
 
 def as_output(value: Any) -> Output | None:
     """The numbers in `value` with None as NaN, or None if it holds something else."""
+    if isinstance(value, float):
+        return Output(np.array(value))
     try:
         array = np.asarray(value)
         if array.dtype.kind not in "biufO":

@@ -117,3 +117,11 @@ def test_a_table_of_losses_seeds_a_minimisation():
 def test_a_bad_table_is_refused_by_name(columns, message):
     with pytest.raises(ValueError, match=message):
         seeded(pd.DataFrame(columns), {"y": 1.0}, {"rate": calib.Integer(0, 5)})
+
+
+def test_runs_whose_entries_differ_keep_their_own_columns():
+    study = calib.Study({"x": (0, 1)}, objective="cost", store=":memory:")
+    for curve in ([1, 2], [3, 4, 5], pd.Series([6, 7], [2, 0]), pd.Series([8, 9], [0, 2])):
+        study.tell(study.ask(), {"cost": 1.0, "curve": curve})
+    table = run_table(study.result()).filter(like="curve").fillna(0)
+    assert table.to_numpy().tolist() == [[1, 2, 0], [3, 4, 5], [7, 0, 6], [8, 0, 9]]
