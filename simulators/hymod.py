@@ -9,8 +9,8 @@ import numba
 import numpy as np
 import pandas as pd
 
-from simulators._parameters import resolve
-from simulators.tables import read_table
+from ._parameters import resolve
+from .tables import read_table
 
 _LITRES_A_SECOND = 1e6 / 86_400  # from one millimetre a day on one square kilometre
 

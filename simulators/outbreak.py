@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from simulators._parameters import resolve
+from ._checks import whole_number
+from ._parameters import resolve
 
 # Boys in bed on each day from 22 January, out of 763 (Anonymous 1978, British Medical Journal
 # 1:578, as read from its figure by De Vries et al. 2006).
@@ -30,7 +31,7 @@ class Outbreak:
     defaults: ClassVar[dict[str, Any]] = {"beta": 1.7, "gamma": 0.45, "first": 2}
 
     def __init__(self, people: int = 763) -> None:
-        self.people = people
+        self.people = whole_number("people", people)
         self.observed = {"in_bed": pd.Series(_IN_BED, _DATES)}
 
     def __call__(self, params: Mapping[str, Any], seed: int = 0) -> dict[str, pd.Series]:

@@ -38,8 +38,9 @@ def read_results(lines: list[str], names: Sequence[str]) -> dict[str, list[float
         raise OutputError(
             f"{len(lines)} lines hold {len(values)} values, not {len(names)}{absent}."
         )
+    known = set(names)
     for at, label in labels.items():
-        if label in names and label != names[at]:
+        if label != names[at] and label in known:
             raise OutputError(f"value {at + 1} is labelled {label!r}, but should be {names[at]!r}.")
     responses: dict[str, list[float]] = {}
     for name, value in zip(names, values, strict=True):

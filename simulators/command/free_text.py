@@ -14,7 +14,7 @@ Line = tuple[int, list[str]]
 
 def read(lines: list[str], names: Sequence[str]) -> dict[str, list[float]]:
     """A name that is printed several times collects its values in order."""
-    named, bare = _sort(lines, names)
+    named, bare = _sort(lines, set(names))
     if names and (named or not bare):
         for name in names:
             if name not in named:
@@ -45,7 +45,7 @@ def _numeric(words: list[str]) -> bool:
     )
 
 
-def _sort(lines: list[str], names: Sequence[str]) -> tuple[dict[str, list[Line]], list[Line]]:
+def _sort(lines: list[str], names: set[str]) -> tuple[dict[str, list[Line]], list[Line]]:
     """Named lines and bare lines; the rest is the program's chatter."""
     named: dict[str, list[Line]] = {}
     bare: list[Line] = []

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._checks import unknown
 from ..tables import TableError, match_columns, read_table
 from ..tables.names import name_key
 from ..tables.options import MAX_BYTES, Options, check
@@ -16,7 +18,6 @@ from . import dakota, free_text, pest_instructions
 from .files import inside, read_text
 from .printed import OutputError
 from .process import STDOUT
-from .values import suggestion
 
 _KEYS = {  # by format, beside "file", "format" and "gaps"
     "text": ("names",),
@@ -48,13 +49,11 @@ class Output:
 
     def _check(self, file: str) -> None:
         if self.format not in _KEYS:
-            raise ValueError(
-                f"There is no format {self.format!r}. {suggestion(self.format, _KEYS)}"
-            )
+            raise ValueError(unknown("format", self.format, _KEYS))
         keys = ("file", "format", "gaps", *_KEYS[self.format])
         for key in self.settings.keys() - set(keys):
             raise ValueError(
-                f"The {self.format} output {file!r} has no setting {key!r}. {suggestion(key, keys)}"
+                f"In the {self.format} output {file!r}: {unknown('setting', key, keys, len(keys))}"
             )
         needed = {"pest": "instructions", "dakota": "names"}.get(self.format)
         if needed and not self.settings.get(needed):
@@ -113,7 +112,7 @@ class Output:
         outputs = {}
         for name in self.names or document:
             if name not in document:
-                raise OutputError(f"there is no output {name!r}. {suggestion(name, document)}")
+                raise OutputError(f"a name is missing. {unknown('output', name, document)}")
             try:
                 outputs[name] = _from_json(document[name])
             except (TypeError, ValueError):
@@ -155,6 +154,8 @@ class Output:
         )
 
     def _check_finite(self, name: str, value: Any) -> None:
+        if isinstance(value, float) and math.isfinite(value):
+            return
         flat = np.ravel(value)
         bad = np.flatnonzero(np.isinf(flat) if self.settings.get("gaps") else ~np.isfinite(flat))
         if bad.size:

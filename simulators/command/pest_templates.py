@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from .values import spell, suggestion
+from .._checks import unknown
+from .values import spell
 
 _FIRST_LINE = re.compile(r"\ufeff?[ \t]*ptf[ \t]+(\S)[ \t]*\r?\n", re.IGNORECASE)
 _SEED_DIGITS = len(str(2**31))
@@ -44,10 +45,8 @@ class Template:
         for field, _ in self.fields():
             alike = by_case.get(field.casefold(), [])
             if field not in alike and len(alike) != 1:
-                hint = suggestion(field, alike or (group[0] for group in by_case.values()))
-                raise ValueError(
-                    f"{self.source} has a field {field!r}, but no such parameter. {hint}"
-                )
+                problem = unknown("parameter", field, alike or (one[0] for one in by_case.values()))
+                raise ValueError(f"{self.source} has a field {field!r}. {problem}")
             names.append(field if field in alike else alike[0])
         return names
 
@@ -85,7 +84,7 @@ def fit(value: float, width: int) -> str:
     text = repr(value)
     if len(text) <= width and "." in text:
         return text
-    for decimals in range(16, -1, -1):
+    for decimals in range(min(16, width - 2), -1, -1):
         mantissa, exponent = f"{abs(value):.{decimals}e}".split("e")
         digits, point = mantissa.replace(".", "").rstrip("0") or "0", int(exponent) + 1
         positional = ("0" * -point + digits).ljust(point, "0")

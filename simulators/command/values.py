@@ -2,11 +2,12 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from difflib import get_close_matches
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
+
+from .._checks import unknown
 
 _NAME = r"[^\W\d][\w.-]*(?:\[[^][{}\n]+\])*"
 # Braces around anything but a name are left alone, as is the shell's ${NAME}.
@@ -49,12 +50,6 @@ def spell(value: Any) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def suggestion(name: str, known: Iterable[str]) -> str:
-    known = list(known)
-    nearest = get_close_matches(name, known, n=1)
-    return f"Did you mean {nearest[0]!r}?" if nearest else f"The names are {known[:20]}."
-
-
 class Filler:
     """Fills placeholders with one run's values, and remembers which it has used."""
 
@@ -69,7 +64,7 @@ class Filler:
         )
         if not found:
             raise ValueError(
-                f"{where} has {{{name}}}, which is no parameter. {suggestion(name, self.texts)} "
+                f"{where} has {{{name}}}. {unknown('parameter', name, self.texts)} "
                 f"To keep the braces as they are, write {{{{{name}}}}}."
             )
         self.used.update(found)

@@ -16,12 +16,6 @@ def number(name: str, value: Any, low: float, high: float) -> float:
     return float(value)
 
 
-def whole_number(name: str, value: Any, low: int, high: int) -> int:
-    if not number(name, value, low, high).is_integer():
-        raise ValueError(f"{name} is {value!r}; give a whole number.")
-    return int(value)
-
-
 def by_age(name: str, values: Any) -> list[Any]:
     """Seven values, from a sequence or from a mapping in which a group left out has zero."""
     groups = ", ".join(AGE_GROUPS)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._checks import whole_number
 from .._parameters import resolve
 from . import inputs
 from .population import AGE_GROUPS, Census, Population, build_population
@@ -53,19 +54,19 @@ class Influenza:
         days: int = 365,
         **defaults: Any,
     ) -> None:
-        people = inputs.whole_number("people", people, 100, MAX_PEOPLE)
+        people = whole_number("people", people, 100, MAX_PEOPLE)
         ages = inputs.shares("age_shares", inputs.by_age("age_shares", age_shares))
         self._census = Census(
             group_sizes=tuple(
                 np.diff(np.rint(np.cumsum([0, *ages]) * people).astype(int)).tolist()
             ),
             household_shares=inputs.shares("household_shares", household_shares),
-            community_size=inputs.whole_number("community_size", community_size, 100, MAX_PEOPLE),
+            community_size=whole_number("community_size", community_size, 100, MAX_PEOPLE),
             commuting=inputs.number("commuting", commuting, 0, 1),
             out_of_school=inputs.number("out_of_school", out_of_school, 0, 1),
-            seed=inputs.whole_number("population_seed", population_seed, 0, 2**64),
+            seed=whole_number("population_seed", population_seed, 0, 2**64),
         )
-        self.days = inputs.whole_number("days", days, 1, 3650)
+        self.days = whole_number("days", days, 1, 3650)
         standard = {"doses": (0,) * len(AGE_GROUPS)} | {k: r.default for k, r in RATES.items()}
         self.defaults = self._checked(resolve(defaults, standard))
 
@@ -116,7 +117,7 @@ class Influenza:
         from . import kernel
 
         values = self._checked(resolve(params, self.defaults))
-        rng = np.random.default_rng(inputs.whole_number("seed", seed, 0, 2**64))
+        rng = np.random.default_rng(whole_number("seed", seed, 0, 2**64))
         sizes = np.array(self._census.group_sizes)
         hazard = hazards(values, self.people / self._census.communities)
         scenario = kernel.Scenario(

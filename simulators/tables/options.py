@@ -4,6 +4,8 @@ import codecs
 from collections.abc import Sequence
 from typing import TypedDict
 
+from .._checks import unknown
+
 MAX_BYTES = 2**30  # of a text file or an unpacked workbook, read at once
 MAX_CHUNKED_BYTES = 2**36
 MAX_CELLS = 2**29  # of a Parquet file read at once, whose size on disk says little
@@ -33,8 +35,7 @@ class Options(TypedDict, total=False):
 def check(options: Options) -> None:
     for name, value in options.items():
         if name not in Options.__annotations__:
-            known = ", ".join(Options.__annotations__)
-            raise TableError(f"There is no option {name!r}. The options are {known}.")
+            raise TableError(unknown("option", name, Options.__annotations__, listed=20))
         if name in ("optional", "text", "numbers", "dates") and isinstance(value, str):
             raise TableError(f"{name} is a list of column names: write {name}=[{value!r}].")
     for name, allowed in (("decimal", (".", ",")), ("dayfirst", (True, False))):

@@ -5,11 +5,11 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import date
-from difflib import get_close_matches
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from .._checks import unknown
 from .names import name_key
 from .options import MAX_BYTES, Options, TableError, check_size
 from .rows import SAMPLE, Row, Source
@@ -42,8 +42,7 @@ def _sheet(book: Any, wanted: str | None) -> str:
         for title in titles:
             if name_key(title) == name_key(wanted):
                 return title
-        nearest = get_close_matches(str(wanted), titles, n=1, cutoff=0)[0]
-        raise TableError(f"There is no sheet {wanted!r} in {titles}. Did you mean {nearest!r}?")
+        raise TableError(unknown("sheet", wanted, titles))
     for sheet in book.worksheets:
         sheet.reset_dimensions()
         for row in islice(sheet.values, SAMPLE if sheet.sheet_state == "visible" else 0):

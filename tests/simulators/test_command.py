@@ -188,7 +188,7 @@ def test_a_shell_only_on_request_and_no_text_for_it_to_run():
 @pytest.mark.parametrize(
     ("settings", "params", "message"),
     [
-        ({}, {"bta": 1}, r"\{beta\}, which is no parameter. Did you mean 'bta'"),
+        ({}, {"bta": 1}, r"\{beta\}. There is no parameter 'beta'. Did you mean 'bta'"),
         ({}, {"beta": 1, "gamma": 2}, "'gamma' never reaches the program"),
         ({}, {"beta": np.nan}, "beta is nan"),
         ({"outputs": {"file": "o.csv", "indx": "day"}}, {}, "Did you mean 'index'"),

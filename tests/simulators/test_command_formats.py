@@ -45,7 +45,7 @@ def test_pest_fields_keep_their_width_and_share_the_narrowest_text():
     assert template.fill(texts) == "    1234.6|1234.6|  12\r\n"
     with pytest.raises(ValueError, match=r"n is 12345.*4 characters in a.tpl"):
         pest_templates.fitted([template], {"k": 1.0, "n": 12345})
-    with pytest.raises(ValueError, match="field 'n', but no such parameter"):
+    with pytest.raises(ValueError, match=r"field 'n'. There is no parameter"):
         pest_templates.fitted([template], {"k": 1.0})
     with pytest.raises(ValueError, match=r"a.tpl, line 3"):
         pest_templates.Template("ptf $\n$k $\n$k\n", "a.tpl")

@@ -273,7 +273,7 @@ def test_workbook_with_notes_a_title_and_an_offset():
     book.save("book.xlsx")
     assert_frame_equal(read_table("book.xlsx"), EXPECTED)
     with pytest.raises(TableError, match="Did you mean 'Data'"):
-        read_table("book.xlsx", sheet="dta")
+        read_table("book.xlsx", sheet="Dta")
     sheet["C5"] = "=C4+5"
     book.save("book.xlsx")
     with pytest.raises(TableError, match="C5 holds a formula without its result"):
