@@ -1,19 +1,26 @@
 """`calib schedules`: give every person in a table a day's activities."""
 
+import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
+from calib.cli.output import Overwrite, refuse_to_replace
+
 if TYPE_CHECKING:
     import pandas as pd
 
     from simulators.schedules import Diaries, Generator
+
+
+def _table_option(text: str, *names: str) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel="Reading PEOPLE")
 
 
 def schedules(
@@ -42,23 +49,46 @@ def schedules(
     ] = None,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     chunk: Annotated[int, typer.Option(min=1, help="People in memory at a time.")] = 100_000,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace OUTPUT.")] = False,
+    overwrite: Overwrite = False,
+    separator: Annotated[str | None, _table_option("The character between cells.")] = None,
+    decimal: Annotated[str | None, _table_option("The decimal mark: . or ,")] = None,
+    dayfirst: Annotated[
+        bool | None, _table_option("How to read 01/02/2024.", "--dayfirst/--monthfirst")
+    ] = None,
+    encoding: Annotated[str | None, _table_option("Such as cp1252; by default UTF-8.")] = None,
+    sheet: Annotated[str | None, _table_option("A workbook's sheet, by name.")] = None,
+    header_line: Annotated[int | None, _table_option("The line with the names, from 1.")] = None,
+    skip_lines: Annotated[list[int] | None, _table_option("A line to leave out.")] = None,
+    text: Annotated[list[str] | None, _table_option("A column that holds labels.")] = None,
+    numbers: Annotated[list[str] | None, _table_option("A column that holds numbers.")] = None,
+    dates: Annotated[list[str] | None, _table_option("A column that holds dates.")] = None,
 ) -> None:
     """Write a 24-hour activity schedule for each person in a table."""
-    from simulators.schedules.population import read_people, write_schedules
+    from simulators.schedules.population import write_schedules
 
+    options = {
+        "separator": separator,
+        "decimal": decimal,
+        "dayfirst": dayfirst,
+        "encoding": encoding,
+        "sheet": sheet,
+        "header_line": header_line,
+        "skip_lines": skip_lines or [],
+        "text": text or [],
+        "numbers": numbers or [],
+        "dates": dates or [],
+    }
     console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
     columns = SpinnerColumn(), TextColumn("{task.description}"), TimeElapsedColumn()
     bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
     try:
-        _check_output(output, overwrite)
+        _check_output(output, people, overwrite)
         with bar, warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: console.print(f"Warning: {message}")
             task = bar.add_task("Reading the diaries and checking the table of people")
             model, known = _choose(diaries, generator)
             features = ["day", *(known.people if known else [])]
-            tables = read_people(people, output, id_column, chunk, features)
-            first = next(tables)
+            first, rest = _read_people(people, id_column, features, chunk, options)
             bar.update(task, description="Fitting the generator")
             _fit(model, known, first, seed, console)
 
@@ -67,7 +97,7 @@ def schedules(
                 if not console.is_terminal and done % (10 * chunk) == 0:
                     console.print(f"{done:,} people")
 
-            everyone = chain([first], tables)
+            everyone = chain([first], rest)
             count = write_schedules(
                 model,
                 everyone,
@@ -83,14 +113,45 @@ def schedules(
     console.print(f"Wrote the schedules of {count:,} people to {output}")
 
 
-def _check_output(output: Path, overwrite: bool) -> None:
+def _check_output(output: Path, people: Path, overwrite: bool) -> None:
     """Refuse now what would otherwise fail only after the fit."""
     if output.suffix.lower() not in (".parquet", ".pq", ".csv", ".tsv"):
         raise ValueError(f"The output is {output}; expected a name ending in .parquet or .csv.")
     if not output.parent.is_dir():
         raise ValueError(f"There is no folder {output.parent}. Create it first.")
-    if output.exists() and not overwrite:
-        raise ValueError(f"{output} exists. Choose another name, or pass --overwrite.")
+    if output.resolve() == people.resolve():
+        raise ValueError(f"{output} is the table of people itself. Choose another output file.")
+    refuse_to_replace(output, overwrite)
+
+
+def _read_people(
+    path: Path, id_column: str | None, features: list[str], chunk: int, options: dict[str, Any]
+) -> tuple["pd.DataFrame", Iterator["pd.DataFrame"]]:
+    """The first chunk and the others. Columns of no use are not checked, unless all are such."""
+    from simulators import TableError, read_table_chunks
+    from simulators.schedules.codes import SURVEY_COLUMNS
+    from simulators.schedules.population import ID_NAMES
+
+    ids = [id_column] if id_column else list(ID_NAMES)
+    options = options | {"rows": chunk, "text": [*ids, *options["text"]]}  # so that 007 stays 007
+    useful = [*ids, *features, *SURVEY_COLUMNS]
+    try:
+        tables = read_table_chunks(path, ids if id_column else [], optional=useful, **options)
+        if (first := next(tables)).empty:
+            tables = read_table_chunks(path, **options)
+            first = next(tables)
+    except TableError as error:
+        raise ValueError(_in_terms_of_options(str(error), options)) from error
+    return first, tables
+
+
+def _in_terms_of_options(message: str, names: Iterable[str]) -> str:
+    """The reader's `skip_lines=[2]` as `--skip-lines 2`."""
+    message = message.replace("dayfirst=True", "--dayfirst").replace(
+        "dayfirst=False", "--monthfirst"
+    )
+    keyword = rf"\b({'|'.join(names)})=\[?(\d+|'[^']*')\]?"
+    return re.sub(keyword, lambda found: f"--{found[1].replace('_', '-')} {found[2]}", message)
 
 
 def _choose(path: Path | None, name: str | None) -> tuple["Generator", "Diaries | None"]:
