@@ -1,5 +1,7 @@
 """`calib demo`: the toolkit at work."""
 
+import subprocess
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,12 +20,20 @@ def demo(
 
     matplotlib.use("Agg")
     folder.mkdir(parents=True, exist_ok=True)
-    fit = _calibrate()
-    _save("The fit", fit.plot()[0], folder / "fit.png")
+    with _compiling():
+        fit = _calibrate()
+        _save("The fit", fit.plot()[0], folder / "fit.png")
+        fit_report = fit.report(folder / "fit.html")
     plan = _allocate()
     _save("The search", calib.plot_allocations(plan, "ratio"), folder / "allocations.png")
-    typer.echo(f"The calibration's report is {fit.report(folder / 'fit.html')}")
+    typer.echo(f"The calibration's report is {fit_report}")
     typer.echo(f"The plan's report is {plan.report(folder / 'plan.html')}")
+
+
+def _compiling() -> "subprocess.Popen[bytes]":
+    """Have Numba fill its cache on another core, which saves seconds just after installing."""
+    script = "import simulators; simulators.Influenza(100)({})"
+    return subprocess.Popen([sys.executable, "-P", "-c", script], stderr=subprocess.DEVNULL)
 
 
 def _save(what: str, axes: Any, path: Path) -> None:
