@@ -1,11 +1,6 @@
-"""How long a report takes beyond the posterior, and how often its verdict is right.
-
-python -m benchmarks.report
-python -m benchmarks.report verdicts
-"""
+"""How often the report's verdict is right: `python -m benchmarks.report`."""
 
 import argparse
-import time
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +8,6 @@ from typing import Any
 import numpy as np
 
 import calib
-from benchmarks.common import RESULTS
 from calib.arrays import Array
 from calib.report import Evidence, findings
 
@@ -50,22 +44,6 @@ def fit(model: Wave, size: int, budget: int, seed: int, misfit: float = 0.0) -> 
     )
 
 
-def speed() -> None:
-    RESULTS.mkdir(exist_ok=True)
-    print("parameters  outputs  runs  posterior (s)  report (s)  page (kB)")
-    for parameters, outputs, budget in [(10, 100, 200), (10, 100_000, 40), (817, 1000, 60)]:
-        result = fit(Wave(outputs), parameters - 1, budget, 0)
-        start = time.process_time()
-        result.posterior(2000)
-        middle = time.process_time()
-        page = result.report(RESULTS / f"report_{parameters}_{outputs}.html")
-        print(
-            f"{parameters:10}  {outputs:7}  {budget:4}  {middle - start:13.1f}  "
-            f"{time.process_time() - middle:10.1f}  {page.stat().st_size / 1000:9.0f}",
-            flush=True,
-        )
-
-
 def verdicts(count: int) -> None:
     cases = {
         "right model": (Wave(30), 0.0),
@@ -90,10 +68,5 @@ def verdicts(count: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=["speed", "verdicts"], default="speed")
     parser.add_argument("--data-sets", type=int, default=20)
-    arguments = parser.parse_args()
-    if arguments.part == "speed":
-        speed()
-    else:
-        verdicts(arguments.data_sets)
+    verdicts(parser.parse_args().data_sets)

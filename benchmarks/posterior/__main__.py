@@ -1,8 +1,8 @@
-"""python -m benchmarks.posterior coverage | sbibm | speed"""
+"""python -m benchmarks.posterior coverage | sbibm"""
 
 import argparse
 
-from benchmarks.posterior import coverage, speed, two_sample
+from benchmarks.posterior import coverage, two_sample
 from benchmarks.posterior.problems import PROBLEMS
 from benchmarks.posterior.tasks import TASKS
 
@@ -19,14 +19,11 @@ def main() -> None:
     comparing.add_argument("--folds", type=int, choices=range(1, 6), default=5, help="to score")
     for command in covering, comparing:
         command.add_argument("--fresh", action="store_true", help="do not reuse calib's results")
-    commands.add_parser("speed", help=speed.__doc__)
     given = parser.parse_args()
     if given.command == "coverage":
         table = coverage.measure(given.only, given.sets, given.fresh)
-    elif given.command == "sbibm":
-        table = two_sample.measure(given.only, given.draws, given.folds, given.fresh)
     else:
-        table = speed.measure()
+        table = two_sample.measure(given.only, given.draws, given.folds, given.fresh)
     print(table.round(3).to_string())
 
 
