@@ -7,7 +7,6 @@ import numpy as np
 
 from calib import paired
 from calib.arrays import Array
-from calib.goals.observations import Observations
 from calib.history import History
 from calib.methods.base import Recommendation
 from calib.runs import Params, Run
@@ -64,9 +63,8 @@ def decide(history: History, runs: list[Run], advice: Recommendation, plan: Plan
         point = space.snap(advice.point[None])[0]
         return Verdict(space.decode(point), advice.loss, None, [], advice.outcome)
     if history.deterministic and history.inside.any():
-        # A calibration's method may have its own discrepancy, or a choice among equal fits.
-        chosen = isinstance(history.goal, Observations) and history.inside[advice.fallback]
-        best = advice.fallback if chosen else history.best_row()
+        # The method may have its own discrepancy, or a choice among equal fits.
+        best = advice.fallback if history.inside[advice.fallback] else history.best_row()
         return _measured(history, runs, np.flatnonzero(history.sites == history.sites[best]))
     rival = np.flatnonzero(history.sites == history.sites[advice.fallback])
     fallback = _measured(history, runs, rival, fell_back=True)

@@ -15,19 +15,20 @@ class Link:
     part that changes by factors. `size` gives slope one at the median, so parts keep their weight.
     """
 
-    depth: Array
+    median: Array
     size: Array
 
     @classmethod
     def of(cls, excess: Array, depth: Array) -> "Link":
-        return cls(depth, depth + np.median(excess, axis=0))
+        median = np.median(excess, axis=0)
+        return cls(median, median + depth)
 
     def forward(self, excess: Array) -> Array:
-        return self.size * np.log(self.slope(excess))
+        return self.size * np.log1p((excess - self.median) / self.size)
 
     def inverse(self, linked: Array) -> Array:
-        return self.size * np.exp(np.clip(linked / self.size, -30, 30)) - self.depth
+        return self.median + self.size * np.expm1(np.clip(linked / self.size, -30, 30))
 
     def slope(self, excess: Array) -> Array:
         """d excess / d z."""
-        return (excess + self.depth) / self.size
+        return 1 + (excess - self.median) / self.size

@@ -1,0 +1,32 @@
+"""Blocks of runs that share a seed. Each holds the `ids` of its runs and its latest `point`."""
+
+from typing import Any
+
+import numpy as np
+
+from calib.history import History
+from calib.methods.bayesian.opening import keeps_first_seed
+from calib.methods.visits import among
+
+_LONGEST = 6  # longer blocks waste fewer runs on each seed's level, shorter ones see more seeds
+
+Block = dict[str, Any]
+
+
+def next_block(history: History, blocks: list[Block]) -> tuple[list[int], list[Block]]:
+    """The runs that the next may share its seed with, and the other open blocks.
+
+    Runs made at once have different seeds, so each worker fills a block of its own.
+    """
+    unfilled = [one for one in blocks if len(one["ids"]) < _LONGEST or keeps_first_seed(history)]
+    busy = [block for block in unfilled if among(block["point"][None], history.pending)[0]]
+    running = {block["ids"][0] for block in busy}
+    idle = [block for block in unfilled if block["ids"][0] not in running]
+    idle = [block for block in idle if _is_telling(history, block["ids"])]
+    return (idle[0]["ids"] if idle else []), [*idle[1:], *busy]
+
+
+def _is_telling(history: History, ids: list[int]) -> bool:
+    """A seed may doom every run, or give all the same result, as when an outbreak dies out."""
+    losses = history.losses[np.isin(history.ids, ids)]
+    return len(losses) == len(ids) and (len(ids) == 1 or np.ptp(losses) > 0)

@@ -1,0 +1,87 @@
+"""Which run would teach most, and under which seed.
+
+This is a knowledge gradient: a run counts for how much it may improve the choice between the best
+point and its rivals, so under noise it may well be made far from them.
+"""
+
+import numpy as np
+from scipy.special import exprel
+
+from calib.arrays import Array
+from calib.history import History
+from calib.methods.bayesian.kernel import UNUSED_SEED
+from calib.methods.bayesian.model import Model
+from calib.methods.feasibility import Feasibility
+from calib.methods.neighbours import neighbours
+from surrogates.improvement import expected_improvement
+
+_RIVALS = 48
+_SHARING_MARGIN = 1.1  # where it makes no odds, a new seed may show something new
+_SETTLED = 0.01  # in usual excesses
+
+
+class Lessons:
+    def __init__(
+        self,
+        history: History,
+        model: Model,
+        walls: Feasibility,
+        best: Array,
+        rng: np.random.Generator,
+    ) -> None:
+        self._model, self._walls, self._best = model, walls, best
+        self._doubts, space = model.doubts(history.pending), history.space
+        points = self._allowed(space.sample(rng, 192), neighbours(space, best[None], 192, 0.7, rng))
+        self.at_random = points[rng.permutation(len(points))[:96]]
+        for largest in (0.3, 0.1):
+            points = self._most_promising(points)
+            points = self._allowed(points, neighbours(space, points[:12], 128, largest, rng))
+        self._rivals = self._most_promising(points)
+        self._runs = np.vstack([self._rivals, self.at_random, best])
+        self._gaps = self._gaps_of(self._rivals)
+        self._spreads = self._doubts.of_differences(self._rivals, best)
+
+    def ranked(self, seed: float) -> Array:
+        """Points to run under `seed`, the most instructive first."""
+        return self._runs[np.argsort(-self._gains(self._revealed(seed)), kind="stable")]
+
+    def sharing_pays(self, seed: float) -> bool:
+        """Whether one more run under `seed` tells more than a new seed's first, or first two, do.
+
+        It does while seeds differ in level but agree about differences.
+        """
+        alone = self._revealed(UNUSED_SEED)
+        pair = self._revealed(UNUSED_SEED, partner=int(self._gains(alone).argmax()))
+        new = max(self._share(alone), self._share(pair) / 2)
+        return self._share(self._revealed(seed)) > _SHARING_MARGIN * new
+
+    def are_settled(self) -> bool:
+        """Whether no rival is expected to gain much, if all seeds are like those seen."""
+        (scale,) = self._model.mean_and_scale(self._best[None])[1]
+        return bool(scale * expected_improvement(self._gaps, self._spreads, 0).max() < _SETTLED)
+
+    def _revealed(self, seed: float, partner: int | None = None) -> Array:
+        return self._doubts.revealed(self._rivals, self._best, self._runs, seed, partner)
+
+    def _gains(self, revealed: Array) -> Array:
+        return expected_improvement(self._gaps[:, None], revealed, 0).mean(axis=0)
+
+    def _share(self, revealed: Array) -> float:
+        """The largest share of the rivals' variance that a run removes. Unlike gains, these add."""
+        return float(((revealed / (self._spreads[:, None] + 1e-100)) ** 2).mean(axis=0).max())
+
+    def _most_promising(self, points: Array) -> Array:
+        spreads = self._doubts.of_differences(points, self._best)
+        promise = expected_improvement(self._gaps_of(points), spreads, 0)
+        return points[np.argsort(-promise, kind="stable")[:_RIVALS]]
+
+    def _gaps_of(self, points: Array) -> Array:
+        """How far each mean is above the best's, on the scale of the covariances."""
+        means, scales = self._model.mean_and_scale(np.vstack([self._best, points]))
+        # Dividing by the logarithmic mean of the two scales undoes the link.
+        between = scales[0] * exprel(np.log(scales[1:] / scales[0]))
+        return abs(means[1:] - means[0]) / between
+
+    def _allowed(self, *groups: Array) -> Array:
+        points = np.unique(np.vstack(groups), axis=0)
+        return np.vstack([self._best, points[self._walls.shortfall(points) == 0]])
