@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from calib.arrays import Array
 from calib.runs import Run
 
@@ -40,3 +42,10 @@ class Goal(ABC):
     def name_of(self, position: int) -> str:
         """The output that an entry of the vector belongs to."""
         return "the objective"
+
+    def restore(self, outcomes: Array, scale: Array | float) -> Array:
+        """Undo the scaling, and its rounding: a count of zero must not come back as -1e-16."""
+        outputs = outcomes * scale + self.offset
+        whole = np.rint(outputs)
+        rounding = 4 * np.finfo(float).eps * (abs(outputs) + abs(self.offset))
+        return np.where(abs(outputs - whole) <= rounding, whole, outputs)

@@ -91,13 +91,6 @@ class Observations(Goal):
         described = {"observed": self._observed, "scale": self._given_scale}
         return described | ({"noise": self._given_noise} if self._given_noise else {})
 
-    def restore(self, outcomes: Array, scale: Array | float) -> Array:
-        """Undo the scaling, and its rounding: a count of zero must not come back as -1e-16."""
-        outputs = outcomes * scale + self.offset
-        whole = np.rint(outputs)
-        rounding = 4 * np.finfo(float).eps * (abs(outputs) + abs(self.offset))
-        return np.where(abs(outputs - whole) <= rounding, whole, outputs)
-
     def name_of(self, position: int) -> str:
         return next(repr(name) for name, part in self.slices.items() if position < part.stop)
 
@@ -144,7 +137,7 @@ class Observations(Goal):
         scale = np.empty_like(self.offset)
         for name, part in self.slices.items():
             if given.get(name) is not None:
-                scale[part] = self.per_entry("scale", name, given[name])
+                scale[part] = self._per_entry("scale", name, given[name])
             elif name in self.noise:
                 scale[part] = self.noise[name].scale(self.offset[part])
             else:
@@ -161,7 +154,7 @@ class Observations(Goal):
         return named
 
     def _aligned(self, name: str, family: Noise) -> Noise:
-        aligned = family.aligned(lambda setting, value: self.per_entry(setting, name, value))
+        aligned = family.aligned(lambda setting, value: self._per_entry(setting, name, value))
         observed = self.offset[self.slices[name]]
         if (impossible := aligned.impossible(observed)).any():
             raise ValueError(
@@ -177,7 +170,7 @@ class Observations(Goal):
                 f"{suggestion(name, self.outputs)} Use those names."
             )
 
-    def per_entry(self, what: str, name: str, stated: Any) -> Array:
+    def _per_entry(self, what: str, name: str, stated: Any) -> Array:
         """A positive number, or one for each observation of an output, with gaps left out."""
         numbers = as_output(stated)
         if numbers is None:

@@ -43,6 +43,16 @@ class Kernel:
         offsets *= 5 / 3 * first[:, None]
         return values, offsets + others * self.slopes
 
+    def gradient_covariance(
+        self, left: np.ndarray, right: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Vectors a and b such that the gradients at two points covary as diag(a) - b b'."""
+        lean = (right - left) * self.bends
+        distance = np.sqrt(5 * lean @ (right - left))
+        fall = np.exp(-distance)
+        diagonal = self.slopes + 5 / 3 * (1 + distance) * fall * self.bends
+        return diagonal, np.sqrt(25 / 3 * fall) * lean
+
     def diagonal(self, points: np.ndarray) -> np.ndarray:
         return CONSTANT + points**2 @ self.slopes + 1
 

@@ -49,6 +49,10 @@ class Posterior:
     def mean(self, points: np.ndarray) -> np.ndarray:
         return self.level + self.kernel(points, self.inputs) @ self.weights
 
+    def jacobian(self, point: np.ndarray) -> np.ndarray:
+        """Of the mean, as (m, d)."""
+        return self.weights.T @ self.kernel.with_gradient(point, self.inputs)[1]
+
     def uncertainty(self, points: np.ndarray) -> np.ndarray:
         return self._unexplained(points, self.kernel(points, self.inputs))
 

@@ -20,6 +20,15 @@ def capacity(dimension: int) -> int:
     return int(np.clip(min(3 * dimension, max(600, 1.25 * dimension)), 200, 1500))
 
 
+def seems_noisy(history: History) -> bool:
+    """What replicates have shown. Until there are any, counts are taken for random."""
+    if history.deterministic is not None:
+        return not history.deterministic
+    outputs = history.goal.restore(history.outcomes[0], history.scale)
+    whole = abs(outputs - np.rint(outputs)) < 1e-6
+    return bool((whole & (outputs > 0.5)).sum() > 0.3 * (abs(outputs) > 1e-6).sum())
+
+
 @dataclass(frozen=True)
 class Attempt:
     """One descent from one start. It is stored in the method's state."""
@@ -71,7 +80,7 @@ class Focus:
         if history.deterministic:
             rows = rows[(history.sites[rows] == rows) | (history.sites[rows] < rows[0])]
             rows = rows[np.lexsort([-history.losses[rows], history.inside[rows]])]
-        frame = Frame(history.space.origin, history.space.spread)
+        frame = Frame.of(history.space, bowed=not seems_noisy(history))
         return cls(rows[-most:], frame, *frame.inputs(np.array([[0.0], [1.0]])))
 
     @classmethod
@@ -90,8 +99,7 @@ class Focus:
         reach = np.where(lattice, 6.0, attempt.trust)
         low = np.maximum((whole.low - best) / unit, -reach)
         high = np.minimum((whole.high - best) / unit, reach)
-        frame = Frame(whole.frame.points(best), whole.frame.unit * unit)
-        return cls(rows, frame, low, high, zoomed=True)
+        return cls(rows, whole.frame.zoomed(best, unit), low, high, zoomed=True)
 
 
 def _local_runs(history: History) -> int:

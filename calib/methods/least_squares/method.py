@@ -10,6 +10,7 @@ from calib.goals.observations import Observations
 from calib.history import History, varying_counts
 from calib.methods.base import Method, Proposal, Recommendation, State
 from calib.methods.least_squares.focus import Attempt, Focus, capacity
+from calib.methods.least_squares.model import Model
 from calib.methods.least_squares.search import Search
 from calib.methods.least_squares.solver import MANY_PARAMETERS
 from calib.methods.starting import far_point, first_step
@@ -53,7 +54,7 @@ class LeastSquares(Method):
             return super().recommend(history, state, rng)
         # A recommendation is made seldom, so it can afford more of a long study's runs.
         focus = Focus.of(history, attempt, max(capacity(history.space.dimension), 1000))
-        search = Search(history, focus, state, _caution(history, recommending=True), rng)
+        search = Search(history, focus, state, rng, final=True)
         loss = float(history.goal.loss(search.outcome))
         row_loss = float(history.losses[row])
         if search.model.noisy:  # judge runs without their luck
@@ -80,13 +81,6 @@ def _best_run(history: History) -> int:
     equal = history.losses <= history.losses[best] * (1 + 1e-7) + 1e-9
     rows = np.flatnonzero(equal & (history.inside == history.inside[best]))
     return int(rows[(((history.points[rows] - space.origin) / space.spread) ** 2).sum(1).argmin()])
-
-
-def _caution(history: History, *, recommending: bool) -> float:
-    """The weight of the model's variance. Many parameters leave it many ways to be wrong."""
-    if history.space.dimension > MANY_PARAMETERS:
-        return 0.5 if recommending else 0.3
-    return 0.1 if recommending else 0.02
 
 
 def _opening(
@@ -121,7 +115,7 @@ def _should_probe(history: History, state: State) -> bool:
 
 def _row_to_repeat(history: History, state: State) -> int:
     """The best run; or if that settled nothing, the one whose counts are least likely to recur."""
-    outputs = history.outcomes[-200:] * history.scale + history.goal.offset
+    outputs = history.goal.restore(history.outcomes[-200:], history.scale)
     sizes = abs(outputs[:, varying_counts(outputs)]).sum(axis=1) * history.inside[-200:]
     if "probed" not in state or not sizes.any():
         return history.best_row()
@@ -134,8 +128,7 @@ def _from_model(
     dimension = history.space.dimension
     focus = Focus.of(history, attempt, capacity(dimension))
     defiant, state = _defiance(history, state)
-    caution = _caution(history, recommending=False)
-    search = Search(history, focus, state, caution, rng, defiant=defiant)
+    search = Search(history, focus, state, rng, defiant=defiant)
     model, square = search.model, float(search.outcome @ search.outcome)
     state = state | search.state()
     state["suspects_noise"] = bool(
@@ -148,7 +141,7 @@ def _from_model(
     if model.noisy and stuck and rng.random() < 1 / 3:
         return Proposal(search.hopeful_point(), state)  # this may be the wrong basin
     greedy = not model.noisy and len(focus.rows) > dimension and history.asked % 2 == 0
-    points = search.informative_points(_batch(len(focus.rows), dimension), greedy=greedy)
+    points = search.informative_points(_batch(model), greedy=greedy)
     if not len(points):
         return Proposal(first_step(history, search.optimum, _FIRST_STEP, rng), state)
     return Proposal(points[0], state | {"queue": points[1:]})
@@ -167,6 +160,9 @@ def _defiance(history: History, state: State) -> tuple[bool, State]:
     return True, state | {"defy": [history.asked + 2 * gap, 2 * gap]}
 
 
-def _batch(runs: int, dimension: int) -> int:
+def _batch(model: Model) -> int:
     """How many runs one model proposes. One run barely changes a large model, which is slow."""
-    return 1 + int(runs**2 * dimension / 3e7) + (runs // 80 if runs > 3 * dimension else 0)
+    runs, dimension = model.posterior.inputs.shape
+    slopes = dimension * len(model.posterior.level)
+    count = 1 + int(runs**2 * dimension / 3e7) + (runs // 80 if runs > 3 * dimension else 0)
+    return count + (min(dimension // 70, slopes // 80_000) if model.trend else 0)

@@ -6,25 +6,19 @@ import numpy as np
 
 from calib.arrays import Array
 from calib.history import History
-from calib.methods.least_squares.focus import Focus
+from calib.methods.least_squares.focus import Focus, seems_noisy
 from calib.methods.least_squares.link import Link
+from calib.methods.least_squares.slopes import tilt
+from calib.methods.least_squares.trend import SideBySide, Trend
 from surrogates.gaussian_process.likelihood import Hyperprior, fit_hyperparameters
 from surrogates.gaussian_process.posterior import Posterior, independent_outputs, principal_scores
 
 _COMPONENTS = 20  # of the outputs, from which hyperparameters are learned
+_QUICK_RUNS, _TUNING_RUNS = 100, 200
 
 # The centre and spread of the priors on log noise and log distrust.
 _NOISY_NUGGETS = [(-4.0, 2.5), (-4.0, 3.0)]
 _EXACT_NUGGETS = [(-9.0, 4.0), (-6.0, 3.0)]
-
-
-def seems_noisy(history: History) -> bool:
-    """What replicates have shown. Until there are any, counts are taken for random."""
-    if history.deterministic is not None:
-        return not history.deterministic
-    outputs = history.outcomes[0] * history.scale + history.goal.offset
-    whole = abs(outputs - np.rint(outputs)) < 1e-6
-    return bool((whole & (outputs > 0.5)).sum() > 0.3 * (abs(outputs) > 1e-6).sum())
 
 
 class Model:
@@ -39,6 +33,7 @@ class Model:
         lowest: The least of those among runs inside the cube.
         amplitude: Turns the posterior's uncertainty into a variance summed over the outputs.
         tuning: The hyperparameters and when to learn them again, to pass to the next model.
+        trend: The process's mean, once `sharpen` has found one.
     """
 
     def __init__(self, history: History, focus: Focus, tuning: dict[str, Any] | None) -> None:
@@ -63,23 +58,56 @@ class Model:
         inside = history.inside[focus.rows]
         self.lowest = float(self.squares[inside | ~inside.any()].min())
         self._worst = max((smooth**2).sum(axis=1).max(), 1e-300)
-        patterns = self._patterns(smooth)
+        self._prior, self._linked, self._run_patterns = prior, linked, self._patterns(smooth)
         if len(history) >= tuning["due"]:
-            tuning = tuning | _retune(prior, inputs, linked, patterns, tuning["logs"], len(history))
-        self.tuning = tuning
-        kernel, self._mixture = prior.unpack(tuning["logs"])
-        self.posterior = Posterior(kernel, inputs, linked, self._mixture @ patterns)
-        self.amplitude = float(self.posterior.amplitudes.sum())
+            logs = _tuned(prior, inputs, linked, self._run_patterns, tuning["logs"])
+            growth = 0.05 if len(inputs) <= _QUICK_RUNS else 0.12
+            tuning = tuning | {"logs": logs, "due": len(history) + growth * len(inputs)}
+        self.tuning, self._mixture = tuning, prior.unpack(tuning["logs"])[1]
+        self.posterior, self.amplitude = self._fit(inputs, linked, tuning["logs"])
         self.noise = self.amplitude * self._mixture[0]  # a run's variance, summed over outputs
-        if self.noisy and len(inputs) > 2 * (inputs.shape[1] + 1):
-            self.posterior.condition_on(_denoised(self.posterior, linked))
+        self.trend: Trend | None = None
+
+    def sharpen(self, centre: Array, parts: list[slice]) -> None:
+        """Give each part of the outputs a kernel of its own, and sparse slopes at `centre`.
+
+        Under a shared kernel a noisy output blurs a clean one, and seems to follow its parameters.
+        """
+        if len(parts) < 2:
+            self.trend = tilt(self.posterior, centre)
+            return
+        inputs, recent, fits = self.posterior.inputs, slice(-_TUNING_RUNS, None), []
+        for linked in (self._linked[:, part] for part in parts):
+            runs = inputs[recent], linked[recent], self._run_patterns[:, recent]
+            logs = _tuned(self._prior, *runs, self.tuning["logs"])
+            fits.append(self._fit(inputs, linked, logs)[0])
+        self.trend = SideBySide([(fit, tilt(fit, centre)) for fit in fits])
+        self.posterior.condition_on(np.zeros_like(self._linked))  # it keeps only its uncertainty
+
+    def mean(self, inputs: Array) -> Array:
+        """Of the linked residuals."""
+        return self.posterior.mean(inputs) + (self.trend(inputs) if self.trend else 0)
+
+    def predict(self, inputs: Array) -> tuple[Array, Array]:
+        """The mean, and its variance summed over the outputs."""
+        mean, uncertainty = self.posterior.predict(inputs)
+        return mean + (self.trend(inputs) if self.trend else 0), self.amplitude * uncertainty
 
     def residuals(self, inputs: Array) -> Array:
-        return self.link.inverse(self.posterior.mean(inputs))
+        return self.link.inverse(self.mean(inputs))
 
     def nugget(self, inputs: Array) -> Array:
         """The nugget that runs at `inputs` are expected to get."""
-        return self._mixture @ self._patterns(self.posterior.mean(inputs))
+        return self._mixture @ self._patterns(self.mean(inputs))
+
+    def _fit(self, inputs: Array, linked: Array, logs: Array) -> tuple[Posterior, float]:
+        """The process, and its summed amplitude before any noise is taken out."""
+        kernel, mixture = self._prior.unpack(logs)
+        fit = Posterior(kernel, inputs, linked, mixture @ self._run_patterns)
+        amplitude = float(fit.amplitudes.sum())
+        if self.noisy and len(inputs) > 2 * (inputs.shape[1] + 1):
+            fit.condition_on(_denoised(fit, linked))
+        return fit, amplitude
 
     def _patterns(self, linked: Array) -> Array:
         misfit = np.minimum((linked**2).sum(axis=1) / self._worst, 1e6)
@@ -101,12 +129,9 @@ def _denoised(fit: Posterior, linked: Array) -> Array:
     return linked - (minor * dropped) @ (minor.T @ centred)
 
 
-def _retune(
-    prior: Hyperprior, inputs: Array, linked: Array, patterns: Array, start: Array, runs: int
-) -> dict[str, Any]:
+def _tuned(prior: Hyperprior, inputs: Array, linked: Array, patterns: Array, start: Array) -> Array:
     # Not whitened: the large components are the ones that the loss depends on.
     scores = principal_scores(linked - linked.mean(axis=0))[:, :_COMPONENTS]
     weight = min(2 * independent_outputs(scores), 12)
-    evaluations, growth = (25, 0.05) if len(inputs) <= 100 else (12, 0.12)
-    logs = fit_hyperparameters(prior, inputs, scores, patterns, weight, start, evaluations)
-    return {"logs": logs, "due": runs + growth * len(inputs)}
+    evaluations = 25 if len(inputs) <= _QUICK_RUNS else 12
+    return fit_hyperparameters(prior, inputs, scores, patterns, weight, start, evaluations)

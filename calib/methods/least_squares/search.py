@@ -4,6 +4,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from calib.arrays import Array
+from calib.goals.observations import Observations
 from calib.history import History
 from calib.methods.base import State
 from calib.methods.feasibility import Feasibility
@@ -13,9 +14,11 @@ from calib.methods.least_squares.model import Model
 from calib.methods.least_squares.solver import MANY_PARAMETERS, Objective, descend
 from calib.methods.starting import tried
 
+_MOST_PARTS = 12
+
 
 class Search:
-    """`caution` weighs the model's variance against its mean in the search for the optimum.
+    """A `final` search is for a recommendation: it is more cautious, and may take longer.
 
     A `defiant` search ignores the walls around failing regions.
     """
@@ -25,20 +28,27 @@ class Search:
         history: History,
         focus: Focus,
         state: State,
-        caution: float,
         rng: np.random.Generator,
         *,
+        final: bool = False,
         defiant: bool = False,
     ) -> None:
         self._history, self._focus, self._rng = history, focus, rng
         self._space, self._frame = history.space, focus.frame
         self._many = history.space.dimension > MANY_PARAMETERS
         self.model = Model(history, focus, state.get("tuning"))
+        previous = self._frame.inputs(state["optimum"]) if "optimum" in state else None
+        if not focus.zoomed:
+            best = self.model.posterior.inputs[self.model.squares.argmin()]
+            parts = self._parts() if final else []
+            self.model.sharpen(best if previous is None else previous, parts)
         self.feasibility = Feasibility(history, state.get("walls", {}))
         if defiant:
             self.feasibility.lift()
+        # The weight of the model's variance. Many parameters leave it many ways to be wrong.
+        caution = (0.5 if final else 0.3) if self._many else (0.1 if final else 0.02)
         self._objective = Objective(self.model, self.feasibility, caution, self._pull())
-        self._at = self._minimise(state.get("optimum"))
+        self._at = self._minimise(previous)
         self.optimum = self._points(self._at[None])[0]
         self.outcome = self.model.residuals(self._at[None])[0]
 
@@ -72,9 +82,16 @@ class Search:
     def hopeful_point(self) -> Array:
         """Where, in the whole cube, the fit might be best if the model errs in its favour."""
         points = self._space.sample(self._rng, 200)
-        mean, uncertainty = self.model.posterior.predict(self._frame.inputs(points))
-        bound = np.linalg.norm(mean, axis=1) - 2 * np.sqrt(self.model.amplitude * uncertainty)
+        mean, variance = self.model.predict(self._frame.inputs(points))
+        bound = np.linalg.norm(mean, axis=1) - 2 * np.sqrt(variance)
         return points[np.where(self._allowed(points), bound, np.inf).argmin()]
+
+    def _parts(self) -> list[slice]:
+        """The named outputs, if they are few and the runs enough to tune a kernel for each."""
+        goal, runs = self._history.goal, len(self._focus.rows)
+        assert isinstance(goal, Observations)
+        worthwhile = self.model.noisy and runs > self._space.dimension + 1 and not self._many
+        return list(goal.slices.values()) if worthwhile and len(goal.slices) <= _MOST_PARTS else []
 
     def _pull(self) -> float:
         """The cost of each squared standard deviation between a point and the start."""
@@ -97,7 +114,8 @@ class Search:
         # Fewer runs than parameters cannot tell a bend from a slope, so the model would not see
         # the harm in a long step. Go no further than it takes to stand clear of the noise.
         change = model.amplitude * model.posterior.kernel.gradient_variance().sum()
-        return float(np.clip(np.sqrt(20 * model.noise / (change + 1e-300)), 0.2, 1))
+        least = 0.5 if model.trend else 0.2  # a sparse output has few bends to be misled by
+        return float(np.clip(np.sqrt(20 * model.noise / (change + 1e-300)), least, 1))
 
     def _allowed(self, points: Array) -> Array:
         """Which points are clear of the walls, or as clear as any, and would not be a repeat."""
@@ -115,7 +133,7 @@ class Search:
         focus, objective = self._focus, self._objective
         starts = [self.model.posterior.inputs[np.argsort(self.model.squares)[:3]]]
         if previous is not None:
-            starts.append(self._frame.inputs(previous))
+            starts.append(previous)
         if not self._many and not focus.zoomed:
             starts.append(self._frame.inputs(self._space.sample(self._rng, 32)))
         inputs = np.clip(np.vstack(starts), focus.low, focus.high)

@@ -55,9 +55,9 @@ class Objective:
     def __call__(self, inputs: Array) -> Array:
         """The value at each row."""
         model = self.model
-        mean, uncertainty = model.posterior.predict(inputs)
+        mean, variance = model.predict(inputs)
         values = (model.link.inverse(mean) ** 2).sum(axis=1) + self.pull * (inputs**2).sum(axis=1)
-        values += self.caution * model.amplitude * uncertainty
+        values += self.caution * variance
         if self.feasibility.active:
             values += self._wall * self.feasibility.shortfall(model.frame.points(inputs)) ** 2
         return values
@@ -66,18 +66,23 @@ class Objective:
         """Half the gradient, and F such that F' F is about half the Hessian."""
         model, fit = self.model, self.model.posterior
         values, gradients = fit.kernel.with_gradient(at, fit.inputs)
-        residuals = model.link.inverse(fit.level + values @ fit.weights)
+        trend = model.trend(at[None])[0] if model.trend else 0
+        residuals = model.link.inverse(fit.level + values @ fit.weights + trend)
         slopes, doubt = model.link.slope(residuals), self.caution * model.amplitude
         by_run = fit.weights @ (slopes * residuals)
         by_run -= doubt * (fit.whitener.T @ (fit.whitener @ values))
         gradient = by_run @ gradients + (doubt * fit.kernel.slopes + self.pull) * at
-        if len(at) <= MANY_PARAMETERS:
+        if model.trend:
+            factor = model.trend.jacobian(at) * slopes[:, None]
+            gradient += residuals @ factor
+            factor += fit.weights.T @ gradients * slopes[:, None]
+        elif len(at) <= MANY_PARAMETERS:
             factor = (fit.weights.T @ gradients) * slopes[:, None]
         else:
             factor = self._run_metric @ gradients
         if self.feasibility.active:
             point = model.frame.points(at)
-            rise = self.feasibility.shortfall_gradient(point) * model.frame.unit
+            rise = self.feasibility.shortfall_gradient(point) * model.frame.stretch(point)
             gradient += self._wall * self.feasibility.shortfall(point[None])[0] * rise
             factor = np.vstack([factor, np.sqrt(self._wall) * rise])
         return gradient, factor
