@@ -72,7 +72,10 @@ def _of_table(table: pd.DataFrame) -> dict[str, Any]:
             f"given has the shape {table.shape}, but needs a row for each draw, one column for "
             "each parameter, and no missing values."
         )
-    return {str(name): column.to_numpy() for name, column in table.items()}
+    return {  # a list keeps cells that are arrays as they are
+        str(name): column.tolist() if column.dtype == object else column.to_numpy()
+        for name, column in table.items()
+    }
 
 
 def _of_fit(fit: Any) -> dict[str, Any]:

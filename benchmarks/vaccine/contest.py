@@ -93,8 +93,8 @@ def runs_needed(scenario: Scenario, search: Search, limit: int) -> float:
     return np.inf
 
 
-def median_runs(scenario: Scenario, name: str, method: Any, limit: int) -> float:
-    """Infinite, with the remaining seeds not run, once most seeds are past the limit."""
+def median_runs(scenario: Scenario, name: str, method: Any, limit: int) -> str:
+    """Once most seeds are past the limit, the others are not run."""
     counts: list[float] = []
     for seed in range(SEEDS):
         count = partial(runs_needed, scenario, method(scenario, seed), limit)
@@ -102,17 +102,17 @@ def median_runs(scenario: Scenario, name: str, method: Any, limit: int) -> float
         if np.isinf(counts).sum() > SEEDS // 2:
             break
     print(f"  {scenario.name}, {name}: {counts}", flush=True)
-    return float(np.median(counts))
+    median = np.median(counts)
+    return f"> {limit}" if np.isinf(median) else f"{median:g}"
 
 
 def race() -> pd.DataFrame:
-    """Peers are stopped at twice our median, which decides the target."""
     rows = {}
     for scenario in OTHERS:
-        ours = median_runs(scenario, "minimize", study, OUR_LIMIT)
-        limit = 2 * int(min(ours, OUR_LIMIT))
-        row = {"minimize": ours} | {n: median_runs(scenario, n, m, limit) for n, m in PEERS.items()}
-        rows[scenario.name] = {n: f"> {limit}" if np.isinf(v) else f"{v:g}" for n, v in row.items()}
+        row = {"minimize": median_runs(scenario, "minimize", study, OUR_LIMIT)}
+        for name, peer in PEERS.items():
+            row[name] = median_runs(scenario, name, peer, scenario.peer_limit)
+        rows[scenario.name] = row
     return pd.DataFrame(rows)
 
 

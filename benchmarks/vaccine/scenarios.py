@@ -27,6 +27,7 @@ class Scenario:
     name: str
     doses: int = 2_500_000
     vaccine_day: int = 30
+    peer_limit: int = 28  # runs after which a peer is stopped
     weights: Array = field(default_factory=lambda: np.ones(7))
 
     def __post_init__(self) -> None:
@@ -87,6 +88,6 @@ class Scenario:
 PAPER = Scenario("paper")
 OTHERS = [
     Scenario("weighted deaths", weights=FATALITY),
-    Scenario("more doses", doses=5_000_000),
+    Scenario("more doses", doses=5_000_000, peer_limit=64),
     Scenario("later vaccine", vaccine_day=50),
 ]

@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from calib.arrays import Array
 from calib.history import History
 from calib.methods.bayesian.opening import keeps_first_seed
 from calib.methods.visits import among
 
 _LONGEST = 6  # longer blocks waste fewer runs on each seed's level, shorter ones see more seeds
+_UNUSUAL = 4  # times further from the mean
 
 Block = dict[str, Any]
 
@@ -24,6 +26,19 @@ def next_block(history: History, blocks: list[Block]) -> tuple[list[int], list[B
     idle = [block for block in unfilled if block["ids"][0] not in running]
     idle = [block for block in idle if _is_telling(history, block["ids"])]
     return (idle[0]["ids"] if idle else []), [*idle[1:], *busy]
+
+
+def unusual_block(history: History, strays: Array, others: list[Block]) -> list[int]:
+    """The runs of a seed that strays far more than most, and than any which has filled a block.
+
+    A rare loss would otherwise seem to strike only where it was met.
+    """
+    _, seed, counts = np.unique(history.seeds, return_inverse=True, return_counts=True)
+    known = strays[counts[seed] >= _LONGEST - 1].max(initial=np.median(strays))
+    ids = np.sort(history.ids[seed == seed[strays.argmax()]]).tolist()
+    is_open = any(block["ids"][0] == ids[0] for block in others)
+    is_unusual = strays.max() > _UNUSUAL * known
+    return ids if is_unusual and not is_open and _is_telling(history, ids) else []
 
 
 def _is_telling(history: History, ids: list[int]) -> bool:

@@ -71,9 +71,9 @@ class Lessons:
         return float(((revealed / (self._spreads[:, None] + 1e-100)) ** 2).mean(axis=0).max())
 
     def _most_promising(self, points: Array) -> Array:
-        spreads = self._doubts.of_differences(points, self._best)
-        promise = expected_improvement(self._gaps_of(points), spreads, 0)
-        return points[np.argsort(-promise, kind="stable")[:_RIVALS]]
+        gaps, spreads = self._gaps_of(points), self._doubts.of_differences(points, self._best)
+        promise = expected_improvement(gaps, spreads, 0)  # all zero, once the model is sure
+        return points[np.lexsort((gaps, -promise))[:_RIVALS]]
 
     def _gaps_of(self, points: Array) -> Array:
         """How far each mean is above the best's, on the scale of the covariances."""

@@ -1,11 +1,11 @@
 """The default method for minimising.
 
 The state holds what the `model` and the `walls` have learned, the surrogate's `optimum`, the open
-`blocks` of runs that share a seed, the count of `probes` for noise, and the count of runs from
-which a surprising one may be repeated, `recheck`.
+`blocks` of runs that share a seed, the counts of `probes` for noise and of `revisits` to unusual
+seeds, and the count of runs from which a surprising one may be repeated, `recheck`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -16,7 +16,7 @@ from calib.goals.objective import Objective
 from calib.history import History
 from calib.methods.base import Method, Proposal, Recommendation, State
 from calib.methods.bayesian import repeats
-from calib.methods.bayesian.blocks import next_block
+from calib.methods.bayesian.blocks import next_block, unusual_block
 from calib.methods.bayesian.kernel import UNUSED_SEED
 from calib.methods.bayesian.lessons import Lessons
 from calib.methods.bayesian.model import Model
@@ -29,6 +29,8 @@ from calib.space.space import Space
 
 _MARGIN = 1.5
 _RECHECK_GROWTH = 1.3
+_TRESPASS_EVERY = 9  # a failure by chance beside the optimum would otherwise wall it off for good
+_MOST_REVISITS = 8
 _AT_RANDOM = 1 / 3
 
 
@@ -52,7 +54,9 @@ class Bayesian(Method):
 
     def propose(self, history: History, state: State, rng: np.random.Generator) -> Proposal | None:
         block, others = next_block(history, state.get("blocks", []))
-        choice = _choose(history, state, block, rng)
+        state = {"probes": 0, "recheck": 0, "revisits": 0} | state | {"blocks": others}
+        choice = _without_model(history, state, block, rng)
+        choice = choice or _with_model(history, state, block, rng)
         if choice.point is None:
             return None
         ids = [*choice.block, history.asked]
@@ -75,28 +79,45 @@ class Bayesian(Method):
         return Recommendation(best, model.objective(best), int(rows[row]), bar)
 
 
-def _choose(history: History, state: State, block: list[int], rng: np.random.Generator) -> _Choice:
+def _without_model(
+    history: History, state: State, block: list[int], rng: np.random.Generator
+) -> _Choice | None:
     if is_opening(history):
         return _Choice(opening_point(history, rng), block, state)
-    probes = state.get("probes", 0)
-    if (point := repeats.for_noise(history, probes)) is not None:
-        return _Choice(point, [], state | {"probes": probes + 1})
+    if (point := repeats.for_noise(history, state["probes"])) is not None:
+        return _Choice(point, [], state | {"probes": state["probes"] + 1})
     if np.ptp(history.losses) == 0:
         return _Choice(far_point(history, rng), block, state)
-    rows, modelled = repeats.modelled(history)
-    if (point := repeats.for_extreme(history, rows)) is not None:
+    if (point := repeats.for_extreme(history)) is not None:
         return _Choice(point, [], state)
+    return None
+
+
+def _with_model(
+    history: History, state: State, block: list[int], rng: np.random.Generator
+) -> _Choice:
+    _, modelled = repeats.modelled(history)
     model, walls, best, state = _solve(modelled, state, rng)
-    due = history.asked >= state.get("recheck", 0)
+    due = history.asked >= state["recheck"]
     if due and (point := repeats.for_surprise(modelled, model)) is not None:
         return _Choice(point, [], state | {"recheck": _RECHECK_GROWTH * history.asked})
+    if len(modelled.failed) and history.asked % _TRESPASS_EVERY == 0:
+        no_walls = Feasibility(replace(modelled, failed=modelled.failed[:0]), state["walls"])
+        point = lowest(modelled, model, no_walls, best, rng)
+        if not among(point[None], tried(history))[0]:
+            return _Choice(point, block, state)
+    anywhere = history.space.sample(rng, 256)
+    may_revisit = history.deterministic is False and state["revisits"] < _MOST_REVISITS
+    if may_revisit and (ids := unusual_block(modelled, model.strays(modelled), state["blocks"])):
+        state = state | {"revisits": state["revisits"] + 1}
+        return _Choice(_first_new(anywhere, history, modelled, ids), ids, state)
     points, block = _ranked(history, Lessons(modelled, model, walls, best, rng), block, rng)
     # Without noise, or beside failures, only a point that was run can be trusted in the end.
     cautious = history.deterministic is not False or len(modelled.failed)
     if history.remaining == 1 or (cautious and history.asked % 3 == 0):
         points = np.vstack([best, points])
-    points = np.vstack([points, history.space.sample(rng, 256)])
-    return _Choice(_first_new(points, history, modelled, block), block, state)
+    point = _first_new(np.vstack([points, anywhere]), history, modelled, block)
+    return _Choice(point, block, state)
 
 
 def _solve(

@@ -101,6 +101,10 @@ class Model:
         bar = _SURPRISING[0] * np.sqrt(np.mean(np.delete(scores, at) ** 2))
         return int(self._rows[at]) if scores[at] > bar and misses[at] > _SURPRISING[1] else None
 
+    def strays(self, history: History) -> Array:
+        """How far each run lies from the mean over seeds."""
+        return abs((history.losses - self._lowest.sum()) / self._unit - self.mean(history.points))
+
     def _inputs(self, points: Array, seeds: Array | float = np.nan) -> Array:
         return with_seeds((points - 0.5) / self._spread, seeds)
 

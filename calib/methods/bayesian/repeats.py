@@ -1,7 +1,9 @@
 """Runs to repeat under a new seed, since nothing else can tell luck from the shape of the surface.
 
-Each function gives the point to repeat, or None.
+Each `for_` function gives the point to repeat, or None.
 """
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from calib.methods.bayesian.model import Model
 from calib.methods.bayesian.opening import keeps_first_seed
 from calib.methods.visits import among, without_extremes
 
-_EXTREME_REPEATS = 3
+_EXTREME_REPEATS = 2
 
 
 def for_noise(history: History, made: int) -> Array | None:
@@ -32,9 +34,9 @@ def for_surprise(history: History, model: Model) -> Array | None:
     return _unless_running(history, row)
 
 
-def for_extreme(history: History, modelled: Array) -> Array | None:
-    """The latest run that is not among the `modelled` rows."""
-    extreme = np.setdiff1d(np.flatnonzero(history.inside), modelled)
+def for_extreme(history: History) -> Array | None:
+    """A value too large to model may be a penalty, or an outbreak that took off for once."""
+    extreme = np.setdiff1d(np.flatnonzero(history.inside), modelled(history)[0])
     made = len(extreme) - len(np.unique(history.sites[extreme]))
     if not len(extreme) or made >= _EXTREME_REPEATS or keeps_first_seed(history):
         return None
@@ -46,8 +48,11 @@ def for_extreme(history: History, modelled: Array) -> Array | None:
 def modelled(history: History) -> tuple[Array, History]:
     """As `without_extremes`, unless repeats show that extremes are luck, part of the mean."""
     rows, ordinary = without_extremes(history)
-    by_luck = np.isin(np.delete(history.sites, rows), history.sites[rows]).any()
-    return (np.arange(len(history)), history) if by_luck else (rows, ordinary)
+    extreme = np.unique(np.delete(history.sites, rows))
+    if not len(extreme) or np.isin(extreme, history.sites[rows]).any():
+        return np.arange(len(history)), history
+    # Each counts once, or its repeats would look like a whole region that fails.
+    return rows, replace(ordinary, failed=np.vstack([history.failed, history.points[extreme]]))
 
 
 def _unless_running(history: History, row: int) -> Array | None:

@@ -1,0 +1,138 @@
+"""Minimising where seeds disagree: die-outs, rare losses and posterior draws."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.optimize import approx_fprime
+
+import calib
+from calib.methods.bayesian.doubts import Doubts
+from calib.methods.bayesian.kernel import UNUSED_SEED, RunKernel, with_seeds
+from calib.methods.bayesian.learning import Learner, reopened
+from surrogates.gaussian_process.posterior import Posterior
+
+
+def minimize(simulator, **options):
+    return calib.minimize(simulator, {"x": (0, 5)}, **{"store": ":memory:", "budget": 50} | options)
+
+
+def rare_loss(params, seed):
+    """Its mean is lowest at 0, and four seeds in five are lowest at 1."""
+    return (params["x"] - 1) ** 2 + 50 * params["x"] * (np.random.default_rng(seed).random() < 0.2)
+
+
+def test_a_die_out_under_half_the_seeds_does_not_mislead():
+    def outbreak(params, seed):
+        rng, x = np.random.default_rng(seed), params["x"]
+        return 0.37 * x + (10 * np.exp(-x) * rng.lognormal(0, 0.3) if rng.random() < 0.5 else 0)
+
+    plan = minimize(outbreak)
+    seeds = plan.runs["seed"].nunique()
+    assert seeds > 25
+    # The optimum is the logarithm of a mean of terms whose coefficient of variation is 1.09.
+    optimum = np.log(5 * np.exp(0.045) / 0.37)
+    assert plan.best["x"] == pytest.approx(optimum, abs=3 * 1.09 / seeds**0.5)
+
+
+def test_a_rare_loss_is_not_taken_for_a_deterministic_simulator():
+    study = calib.Study({"x": (0, 5)}, budget=40, store=":memory:")
+    lucky, beliefs = set(), set()
+    for trial in study:
+        if trial.id < 9:
+            lucky.add(trial.seed)
+        spared = (trial.params["x"] - 1) ** 2
+        study.tell(trial, spared if trial.seed in lucky else rare_loss(trial.params, trial.seed))
+        beliefs.add(study.history().deterministic)
+    assert True in beliefs
+    assert study.history().deterministic is False
+    assert study.result().best["x"] < 0.2
+
+
+def test_outbreaks_that_dwarf_the_first_die_outs_count_towards_the_mean():
+    seeds = []
+
+    def outbreak(params, seed):
+        seeds.append(seed)
+        takes_off = seed != seeds[0] and np.random.default_rng(seed).random() < 0.5
+        return params["x"] + takes_off * 1e7 * (1 + (params["x"] - 3) ** 2)
+
+    assert minimize(outbreak, budget=35).best["x"] == pytest.approx(3, abs=1)
+
+
+def test_draws_that_disagree_are_seen_in_number_and_may_hold_arrays():
+    centres = np.random.default_rng(0).normal(1, 0.7, (500, 2))
+    draws = pd.DataFrame({"centre": list(centres)})
+    plan = minimize(lambda p: np.square(p["x"] - np.sqrt(p["centre"] ** 2).sum()), given=draws)
+    totals, seen = abs(centres).sum(axis=1), plan.runs["seed"].nunique() - 5
+    assert seen > 18
+    assert plan.best["x"] == pytest.approx(totals.mean(), abs=3 * totals.std() / seen**0.5)
+
+
+def test_a_study_that_revisits_an_unusual_seed_resumes_exactly():
+    def one_bad_seed(params, seed):
+        return (params["x"] - 1) ** 2 + (50 * params["x"] + 9) * (seed in struck) + 1e-12 * seed
+
+    struck = set()
+    seeds = minimize(one_bad_seed, budget=28).runs["seed"]
+    struck.add(seeds.unique()[6])
+    unbroken = minimize(one_bad_seed, budget=28).runs
+    for _ in range(28):
+        with calib.Study({"x": (0, 5)}, budget=28, store="s") as study:
+            trial = study.ask()
+            study.tell(trial, one_bad_seed(trial.params, trial.seed))
+    assert unbroken["seed"].isin(struck).sum() >= 5
+    pd.testing.assert_frame_equal(calib.load("s").runs, unbroken, check_exact=True)
+
+
+def kernel_and_runs(rng, dimension):
+    slopes, bends = rng.lognormal(size=(2, dimension))
+    kernel = RunKernel(slopes, bends, 0.01, rng.normal(0, 0.5, dimension), *rng.lognormal(size=5))
+    return kernel, with_seeds(rng.normal(size=(12, dimension)), rng.integers(0, 4, 12))
+
+
+@settings(max_examples=20)
+@given(st.integers(0, 10**6), st.integers(1, 4))
+def test_the_kernel_is_a_covariance_that_agrees_with_its_diagonal_and_gradient(seed, dimension):
+    rng = np.random.default_rng(seed)
+    kernel, runs = kernel_and_runs(rng, dimension)
+    point, covariance = rng.normal(size=dimension), kernel(runs, runs)
+    assert np.linalg.eigvalsh(covariance).min() > -1e-8
+    assert kernel.diagonal(runs) == pytest.approx(covariance.diagonal())
+
+    def over_seeds(point):
+        return kernel(with_seeds(point[None]), runs)[0]
+
+    values, gradients = kernel.with_gradient(point, runs)
+    assert values == pytest.approx(over_seeds(point))
+    assert gradients.ravel() == pytest.approx(
+        approx_fprime(point, over_seeds, 1e-6).ravel(), rel=1e-3, abs=1e-3
+    )
+
+
+def test_a_pair_of_runs_reveals_what_refitting_to_them_would():
+    rng = np.random.default_rng(0)
+    kernel, runs = kernel_and_runs(rng, 2)
+    points, base, pair = rng.normal(size=(3, 2)), np.zeros(2), rng.normal(size=(2, 2))
+
+    def doubts(inputs):
+        fit = Posterior(kernel, inputs, np.zeros((len(inputs), 1)), kernel.nugget(inputs))
+        return Doubts(fit, kernel, with_seeds)
+
+    before, after = doubts(runs), doubts(np.vstack([runs, with_seeds(pair, UNUSED_SEED)]))
+    fall = before.of_differences(points, base) ** 2 - after.of_differences(points, base) ** 2
+    revealed = before.revealed(points, base, pair, UNUSED_SEED, partner=0)[:, 1]
+    assert revealed**2 == pytest.approx(fall, rel=1e-5)
+
+
+def test_it_learns_where_luck_matters():
+    rng = np.random.default_rng(0)
+    x, seeds = rng.uniform(-1.7, 1.7, (90, 2)), np.arange(90) // 3
+    outputs = x[:, :1] ** 2 + np.exp(-0.8 * x[:, 1:]) * rng.normal(size=(30, 1))[seeds]
+    learner = Learner(with_seeds(x, seeds), noisy=True)
+    logs, luck = learner.first_guess()
+    for _ in range(3):
+        luck = learner.fit_luck(logs, luck, outputs)
+    assert learner.kernel(logs, luck).trend == pytest.approx([0, -0.8], abs=0.05)
+    assert not learner.kernel(logs, reopened(luck)).trend.any()
