@@ -6,7 +6,7 @@ from statistics import geometric_mean
 import numpy as np
 
 from benchmarks.common import cached
-from benchmarks.runs_saved import contest, precision
+from benchmarks.runs_saved import contest, precision, unseen
 from benchmarks.runs_saved.contest import Score
 from benchmarks.runs_saved.problem import Case, Problem, Referee
 
@@ -50,6 +50,7 @@ def runs(problems: list[Problem], *, fresh: bool) -> None:
         "stochastic": [p for p in problems if p.simulate],
         "deterministic": [p for p in problems if not p.simulate],
         "held out": [p for p in problems if p.held_out],
+        "unseen": problems[-len(unseen.PROBLEMS) :],
     }
     print("\nGeometric mean of runs saved over the best peer on each problem:")
     for name, members in groups.items():

@@ -38,6 +38,12 @@ class Hyperprior:
         rows = [(1.0, 2.0), (-1.0, 1.5), *nuggets, *[(0.0, 0.7)] * (2 * dimension)]
         return cls(dimension, *np.transpose(rows))
 
+    def selective(self) -> "Hyperprior":
+        """For outputs that may well ignore some inputs: the same, with relevance left freer."""
+        spreads = self.spreads.copy()
+        spreads[-2 * self.dimension : -self.dimension] = 2.0
+        return Hyperprior(self.dimension, self.centres, spreads)
+
     def unpack(self, logs: np.ndarray) -> tuple[Kernel, np.ndarray]:
         """The kernel and the weights of the nugget patterns."""
         relevance, extra = logs[-2 * self.dimension :].reshape(2, -1)

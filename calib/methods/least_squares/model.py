@@ -79,7 +79,7 @@ class Model:
         inputs, recent, fits = self.posterior.inputs, slice(-_TUNING_RUNS, None), []
         for linked in (self._linked[:, part] for part in parts):
             runs = inputs[recent], linked[recent], self._run_patterns[:, recent]
-            logs = _tuned(self._prior, *runs, self.tuning["logs"])
+            logs = _tuned(self._prior.selective(), *runs, self.tuning["logs"])
             fits.append(self._fit(inputs, linked, logs)[0])
         self.trend = SideBySide([(fit, tilt(fit, centre)) for fit in fits])
         self.posterior.condition_on(np.zeros_like(self._linked))  # it keeps only its uncertainty
