@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import eigh
 
 from surrogates.gaussian_process.kernel import Kernel
+from surrogates.gaussian_process.likelihood import Hyperprior, fit_hyperparameters
 
 _LOG_RATIOS = np.log(2) * np.arange(-10, 32)
 
@@ -78,6 +79,25 @@ class ComponentProcess:
     def noise(self, nugget: float) -> np.ndarray:
         """The held-out errors without the process's own, as they would be under `nugget`."""
         return self.weights * np.sqrt(self.ratios * nugget / self._precisions)
+
+
+def regress(
+    inputs: np.ndarray,
+    values: np.ndarray,
+    nugget: tuple[float, float],
+    tuned: int,
+    evaluations: int = 60,
+) -> ComponentProcess:
+    """A process for `values` (n,) whose noise is alike everywhere, tuned to the first rows.
+
+    `nugget` is the centre and the spread of a prior for its logarithm.
+    """
+    prior, centred = Hyperprior.of(inputs.shape[1], [nugget]), values[:tuned, None] - values.mean()
+    pattern = np.ones((1, len(centred)))
+    logs = fit_hyperparameters(prior, inputs[:tuned], centred, pattern, 1.0, None, evaluations)
+    kernel, (weight,) = prior.unpack(logs)
+    basis = Basis(kernel, inputs, np.full(len(inputs), weight + 1e-9))
+    return ComponentProcess(basis, values[:, None])
 
 
 def _ratios(spectrum: np.ndarray, turned: np.ndarray) -> np.ndarray:

@@ -105,7 +105,8 @@ def drug_levels() -> Problem:
         return {name: rows * rng.lognormal(0, 0.1, rows.shape) for name, rows in exact(x).items()}
 
     def log_likelihood(x: Array, observed: dict[str, Array]) -> Array:
-        return sum(-50 * (np.log(v / observed[name]) ** 2).sum(1) for name, v in exact(x).items())
+        errors = np.hstack([np.log(v / observed[name]) for name, v in exact(x).items()])
+        return -50 * (errors**2).sum(axis=1)
 
     ends = [(0.5, 4), (0.04, 0.4), (10, 100), (0.2, 0.9), (0.5, 1)]
     ranges = [calib.Real(*pair, log=True) for pair in ends]
@@ -149,7 +150,7 @@ def sparse_counts() -> Problem:
         return {name: rng.poisson(rates) for name, rates in mean(x).items()}
 
     def log_likelihood(x: Array, observed: dict[str, Array]) -> Array:
-        return sum((xlogy(observed[name], v) - v).sum(axis=1) for name, v in mean(x).items())
+        return np.hstack([xlogy(observed[name], v) - v for name, v in mean(x).items()]).sum(axis=1)
 
     sizes = [calib.Real(100, 1000, log=True), calib.Real(0.02, 0.2, log=True)]
     return Problem([calib.Real(0.5, 1.2), calib.Real(8, 16), *sizes], observe, log_likelihood)

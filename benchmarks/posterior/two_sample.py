@@ -14,14 +14,16 @@ from benchmarks.posterior.tasks import TASKS, observation
 from calib.arrays import Array
 
 
-def fit(name: str, number: int, **options: Any) -> calib.Result:
+def fit(name: str, number: int) -> calib.Result:
     parameters, simulate = TASKS[name]()
 
     def simulator(params: dict[str, Any], seed: int) -> Array:
         return simulate(np.hstack(list(params.values())), np.random.default_rng(seed))
 
-    options = {"budget": 500, "seed": number, "store": ":memory:", "progress": False} | options
-    return calib.calibrate(simulator, parameters, observation(name, number)[0], **options)
+    observed = observation(name, number)[0]
+    return calib.calibrate(
+        simulator, parameters, observed, budget=500, seed=number, store=":memory:", progress=False
+    )
 
 
 def c2st(reference: Array, draws: Array, scored: int = 5) -> float:

@@ -69,7 +69,7 @@ def estimate(
     shape = spread**2 + groups.spread(groups.mean(spread**2))
     scaled, sizes = residuals / np.sqrt(shape), groups.sizes
     squares, total = groups.mean(scaled**2), sizes[which].sum()
-    left = max(1 - determined / sizes.sum(), 1 / total)  # the share that fitting did not absorb
+    left = max(share_left(determined, sizes.sum()), 1 / total)
     pooled = (squares * sizes)[which].sum() / total
     borrowed = (squares * sizes + _POOLED * pooled) / (sizes + _POOLED)
     variances = np.maximum(squares, borrowed) / left
@@ -79,3 +79,8 @@ def estimate(
     repeats = np.minimum((1 + serial) / (1 - serial), np.maximum(sizes / 2, 1))
     freedom = max((sizes / repeats)[which].sum() * left, 2)
     return shape * groups.spread(which * variances * repeats) * small_sample_factor(freedom)
+
+
+def share_left(determined: float, observations: int) -> float:
+    """The share of the noise that stays in the residuals, where fitting absorbs the rest."""
+    return max(observations - determined, 1) / observations

@@ -27,6 +27,7 @@ class Emulator:
     near: The runs in use, and the process through them.
     summaries: What the likelihood is built on.
     chance: Of a run of the observed kind, or None if all were.
+    set_apart: How many runs were of another kind, as die-outs are.
     varies: For each named output, whether the simulator's noise reaches it.
     stated: Whether it has stated noise.
     unmatched: Whether its known noise clearly fails to explain its residuals.
@@ -65,8 +66,8 @@ class Emulator:
         outputs = self.goal.restore(history.outcomes[rows], history.scale)
         alike = regimes.like_observed(self.goal, outputs) | (not self.noisy)
         self.points, self.outputs = points[alike], outputs[alike]
-        self.chance = None
-        if len(history.failed) or len(history.missed) or not alike.all():
+        self.chance, self.set_apart = None, int((~alike).sum())
+        if len(history.failed) or len(history.missed) or self.set_apart:
             unlike = np.vstack([history.failed, history.missed, points[~alike]])
             self.chance = regimes.Chance(
                 self.space, np.delete(history.points, rows[~alike], axis=0), unlike
@@ -124,6 +125,7 @@ class Emulator:
         residuals = near.mean(summaries.mode, deviations)
         # Away from the runs, the surrogate's own error may be what misses the data.
         variances = np.maximum(self.varies * near.freedom + near.doubt(summaries.mode), self.varies)
+        variances *= np.maximum(summaries.scatter.needed, 1)
         p_values = discrepancy.p_values(
             residuals, errors * np.sqrt(groups.spread(variances)), known, summaries.whiten, near
         )
@@ -136,7 +138,8 @@ class Emulator:
                 residuals, spread, summaries.determined, groups, self.estimated
             )
             self._unknown_variances = groups.mean(added) * self._unknown
-            self._summarise(deviations, errors, known + added, ~self.stated & ~self.estimated)
+            own = self.varies & ~self.stated & ~self.unmatched
+            self._summarise(deviations, errors, known + added, own)
 
     def _locate_runs(self) -> None:
         """By the surrogate, as a run's own fit is partly luck, unless the run contradicts it."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from calib.arrays import Array
+from calib.goals.observations import Observations
 
 
 class Groups:
@@ -16,9 +17,16 @@ class Groups:
         self.follows = np.ones(self.sizes.sum(), bool)  # an entry of the same output
         self.follows[self.starts] = False
 
-    def mean(self, values: Array) -> Array:
+    @classmethod
+    def of(cls, goal: Observations) -> "Groups":
+        return cls([part.stop - part.start for part in goal.slices.values()])
+
+    def sum(self, values: Array) -> Array:
         """Along the last axis, from entries to outputs."""
-        return np.add.reduceat(values, self.starts, axis=-1) / self.sizes
+        return np.add.reduceat(values, self.starts, axis=-1)
+
+    def mean(self, values: Array) -> Array:
+        return self.sum(values) / self.sizes
 
     def spread(self, values: Array) -> Array:
         """From outputs to entries."""

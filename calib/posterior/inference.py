@@ -15,7 +15,7 @@ from calib.posterior import linearised, sampling
 from calib.posterior.emulator import LEAST_RUNS, Emulator
 from calib.posterior.likelihood import Likelihood, hints
 from calib.posterior.neighbourhood import MOST_SAMPLED
-from calib.posterior.threshold import ThresholdLikelihood
+from calib.posterior.threshold import ThresholdLikelihood, by_threshold
 from calib.process import one_thread
 from calib.space.space import flatten
 
@@ -37,7 +37,7 @@ class Inference:
                 f"needs {LEAST_RUNS} at two or more. Raise the budget."
             )
         self.history, self.seed = history, seed
-        self._method, self._by_threshold = method, described.startswith("Bolfi")
+        self._method, self._by_threshold = method, by_threshold(described)
         self._latest: tuple[tuple[int, int], Array] | None = None
 
     @cached_property

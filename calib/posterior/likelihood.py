@@ -41,8 +41,8 @@ class Likelihood:
         # Far from all runs a Gaussian process allows any output, the observed one too. Over a
         # large prior that would add up to draws in places where nothing suggests a fit.
         around = linearised.sample(summaries, 100, np.random.default_rng(0))
-        usual = np.quantile(summaries.predict(around)[1], 0.9, axis=0)
-        self._most_doubt = np.maximum(4 * usual, summaries.covariance.diagonal())
+        usual = np.median(summaries.predict(around)[1], axis=0)
+        self._most_doubt = np.maximum(2 * usual, summaries.covariance.diagonal() / 2)
 
     def __call__(self, points: Array) -> Array:
         """The logarithm at each row, up to a constant."""

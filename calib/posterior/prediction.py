@@ -7,6 +7,7 @@ import pandas as pd
 
 from calib.arrays import Array
 from calib.goals.observations import Observations
+from calib.posterior.discrepancy import share_left
 from calib.posterior.emulator import Emulator
 from calib.posterior.groups import Groups
 from calib.posterior.inference import Inference
@@ -36,28 +37,31 @@ def _draw(
 ) -> tuple[Array, Array]:
     """The expected outputs at each point, and a new observation of them: both (q, m)."""
     goal, near = emulator.goal, emulator.near
-    groups = Groups([part.stop - part.start for part in goal.slices.values()])
-    signed = groups.mean((emulator.outputs < 0).any(axis=0) | (goal.offset < 0)) > 0
+    groups = Groups.of(goal)
+    signed = groups.sum((emulator.outputs < 0).any(axis=0) | (goal.offset < 0)) > 0
     lowest = np.where(groups.spread(signed), -np.inf, 0)
     process = ComponentProcess(near.basis, emulator.outputs[near.rows])
     means, doubt = process.predict(near.inputs(points))
     rows = rng.choice(len(near.rows), len(points), p=near.weights / near.weights.sum())
     noise = process.noise(near.nugget)[rows] * groups.spread(emulator.varies)
     variance = (_observe(goal, means + noise, rng) - means).var(axis=0)
-
-    left = max(1 - emulator.summaries.determined / len(scale), 1 / len(scale))
-    unexplained = (means.mean(axis=0) - goal.offset) ** 2 / left - variance - doubt.mean(axis=0)
-    misfit = groups.spread(emulator.estimated * groups.mean(unexplained / scale**2).clip(0))
-    misfit *= scale**2
-
+    misfit = _misfit(emulator, means.mean(axis=0), variance + doubt.mean(axis=0), scale)
     # If a draw is the truth then the data are a run at it, and correct the surrogate as one would.
     gain = doubt / (doubt + variance + misfit + 1e-300)
     means = rng.normal(means + gain * (goal.offset - means), np.sqrt(doubt * (1 - gain)))
     means = np.maximum(means, lowest)
     runs = means + noise
-    counts = groups.mean((process.outputs != np.rint(process.outputs)).any(axis=0)) == 0
+    counts = groups.sum((process.outputs != np.rint(process.outputs)).any(axis=0)) == 0
     np.rint(runs, out=runs, where=groups.spread(counts & emulator.varies))
     return means, np.maximum(rng.normal(_observe(goal, runs, rng), np.sqrt(misfit)), lowest)
+
+
+def _misfit(emulator: Emulator, mean: Array, explained: Array, scale: Array) -> Array:
+    """The variance of residuals beyond what is `explained`, for outputs that may have any."""
+    groups = Groups.of(emulator.goal)
+    left = share_left(emulator.summaries.determined, len(mean))
+    excess = groups.mean(((mean - emulator.goal.offset) ** 2 / left - explained) / scale**2)
+    return groups.spread(emulator.estimated * excess.clip(0)) * scale**2
 
 
 def _observe(goal: Observations, runs: Array, rng: np.random.Generator) -> Array:

@@ -8,8 +8,7 @@ import numpy as np
 from calib.arrays import Array
 from calib.goals.observations import Observations
 from calib.space.space import Space
-from surrogates.component_process import Basis, ComponentProcess
-from surrogates.gaussian_process.likelihood import Hyperprior, fit_hyperparameters
+from surrogates.component_process import regress
 
 _MOST_RUNS, _MOST_TUNED = 400, 120
 _LEAST_CHANCE = 1e-4
@@ -44,14 +43,8 @@ class Chance:
         self._spread = space.spread
         rows = np.random.default_rng(0).permutation(len(alike) + len(unlike))[:_MOST_RUNS]
         inputs = (np.vstack([alike, unlike])[rows] - 0.5) / self._spread
-        labels = (rows < len(alike)).astype(float)[:, None]
-        prior = Hyperprior.of(space.dimension, [(-1.0, 2.0)])
-        tuned = labels[:_MOST_TUNED] - labels.mean()
-        logs = fit_hyperparameters(
-            prior, inputs[:_MOST_TUNED], tuned, np.ones((1, len(tuned))), 1.0, None, 15
-        )
-        kernel, (nugget,) = prior.unpack(logs)
-        self._process = ComponentProcess(Basis(kernel, inputs, np.full(len(rows), nugget)), labels)
+        labels = (rows < len(alike)).astype(float)
+        self._process = regress(inputs, labels, (-1.0, 2.0), _MOST_TUNED, evaluations=15)
 
     def log(self, points: Array) -> Array:
         chance = self._process.mean((points - 0.5) / self._spread)[:, 0]

@@ -15,6 +15,9 @@ class Scatter:
 
     It is kept for an output only if it clearly varies with the parameters, and the runs bracket
     the observed value: data that were smoothed or averaged have too little scatter for any point.
+
+    Attributes:
+        needed: For each output, the variance that the data ask of its noise, beside the runs'.
     """
 
     def __init__(
@@ -22,6 +25,7 @@ class Scatter:
     ) -> None:
         self._whiten = whiten
         self._kept = own & (whiten.groups.sizes >= _LEAST_ENTRIES)
+        self.needed = np.ones(len(own))
         if self._kept.any():
             # The observations join the regression as one more run, so that they are treated alike.
             terms = _with_constant(np.vstack([scores, 0 * scores[0]]))
@@ -30,7 +34,9 @@ class Scatter:
             sizes = self.of(deviations, scores)
             process = ComponentProcess(near.basis, sizes)
             varies = near.signal(process) > near.average(process.held_out_errors() ** 2)
-            self._kept[self._kept] = varies & (sizes.min(axis=0) < 0) & (sizes.max(axis=0) > 0)
+            kept = varies & (sizes.min(axis=0) < 0) & (sizes.max(axis=0) > 0)
+            self._kept[self._kept] = kept
+            self.needed[self._kept] = 1 / near.average(np.exp(sizes[:, kept]))
         # The runs helped to set each entry's spread, and the observations did not.
         self.doubt = np.full(self._kept.sum(), (4 / near.count) ** 2)
 

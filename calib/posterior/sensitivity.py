@@ -9,8 +9,7 @@ from calib.arrays import Array
 from calib.history import History
 from calib.posterior.inference import Inference
 from calib.posterior.summaries import leading_axes
-from surrogates.component_process import Basis, ComponentProcess
-from surrogates.gaussian_process.likelihood import Hyperprior, fit_hyperparameters
+from surrogates.component_process import ComponentProcess, regress
 
 _POINTS = 50  # at which slopes are taken
 _MOST_RUNS = 300
@@ -38,11 +37,8 @@ def of_objective(history: History) -> pd.DataFrame:
             "Raise the budget."
         )
     rows = np.random.default_rng(0).permutation(len(history))[:_MOST_RUNS]
-    inputs, losses = (history.points[rows] - 0.5) / space.spread, history.losses[rows, None]
-    prior, pattern = Hyperprior.of(space.dimension, [(-6.0, 4.0)]), np.ones((1, len(rows)))
-    logs = fit_hyperparameters(prior, inputs, losses - losses.mean(), pattern, 1.0)
-    kernel, mixture = prior.unpack(logs)
-    process = ComponentProcess(Basis(kernel, inputs, mixture @ pattern + 1e-9), losses)
+    inputs = (history.points[rows] - 0.5) / space.spread
+    process = regress(inputs, history.losses[rows], (-6.0, 4.0), _MOST_RUNS)
     squares = np.sum([process.linearise(at)[1][0] ** 2 for at in inputs], axis=0)
     return _shares({"objective": squares}, space.labels())
 

@@ -46,17 +46,17 @@ class Summaries:
         signal = near.signal(ComponentProcess(near.basis, scores))
         kept = signal >= min(_LEAST_SIGNAL, signal.max())
         self._projection, scores = projection[kept], scores[:, kept]
-        self._scatter = Scatter(near, deviations, scores, whiten, own)
+        self.scatter = Scatter(near, deviations, scores, whiten, own)
         self.process = ComponentProcess(near.basis, self.of(deviations))
         self.errors = self.process.noise(near.nugget) * whiten.optimism[:, None]
         self.optimism = float(near.average(whiten.optimism) ** 2)
         linear = (self._projection * known) @ self._projection.T
-        self.known = block_diag(linear, np.diag(self._scatter.doubt))
+        self.known = block_diag(linear, np.diag(self.scatter.doubt))
         self.covariance = self.known + shrunk_covariance(self.errors, near.weights)
 
     def of(self, deviations: Array) -> Array:
         scores = deviations @ self._projection.T
-        return np.hstack([scores, self._scatter.of(deviations, scores)])
+        return np.hstack([scores, self.scatter.of(deviations, scores)])
 
     def predict(self, points: Array) -> tuple[Array, Array]:
         """The mean summaries at `points`, and the variance of the surrogate's error in them."""

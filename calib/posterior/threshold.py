@@ -16,6 +16,11 @@ from calib.methods.bolfi import Bolfi
 _MOST_RUNS = 1000
 
 
+def by_threshold(described: str) -> bool:
+    """Whether the method of this description has a threshold posterior."""
+    return described.startswith("Bolfi")
+
+
 class ThresholdLikelihood:
     def __init__(self, history: History, method: Method) -> None:
         points, discrepancies = history.points, history.losses

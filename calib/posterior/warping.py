@@ -25,7 +25,7 @@ _GAIN_IF_SHIFTING, _GAIN_OTHERWISE = -1.0, 0.5
 _EARLIEST = 0.1  # of a step: added to each time, so that one of zero has a logarithm
 # Chance moves a series' times together, so their differences seem very exact. They are its shape,
 # which no model has quite right, so each time is given this share of its noise once more, alone.
-_TIMING_BLUR = 0.2
+_TIMING_BLUR = 0.3
 
 
 class _Form(NamedTuple):

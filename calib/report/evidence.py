@@ -15,6 +15,7 @@ from calib import summary
 from calib.fidelity import fidelity
 from calib.goals.observations import Observations
 from calib.posterior.neighbourhood import small_sample_factor
+from calib.posterior.threshold import by_threshold
 from calib.report import failures, floor, margins
 from calib.report.trend import Trend, trend
 from calib.space.space import flatten
@@ -41,7 +42,7 @@ class Evidence:
     def __init__(self, result: Result) -> None:
         self.result, self.history = result, result.history
         self.calibrating = isinstance(result.history.goal, Observations)
-        self.by_threshold = result.settings["method"].startswith("Bolfi")
+        self.by_threshold = by_threshold(result.settings["method"])
         least = _RUNS_TO_SETTLE * (self.history.space.dimension + 1)
         self.brief = len(self.history) < max(
             least, 0 if self.history.deterministic else _LEAST_NOISY_RUNS
@@ -83,6 +84,12 @@ class Evidence:
         slack = 0.02 * (high - low)  # no draw lies exactly on a bound
         table["astray"] = (best < low - slack) | (best > high + slack)
         return table.join(margins.margins(self.draws, self.prior))
+
+    @property
+    def set_apart(self) -> int:
+        """Runs that count towards `best` and not the posterior, as die-outs do."""
+        sampled = self.draws is not None and not self.by_threshold
+        return self.result.inference.emulator.set_apart if sampled else 0
 
     @cached_property
     def pairs(self) -> pd.DataFrame | None:

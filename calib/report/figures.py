@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import matplotlib.style
 import numpy as np
@@ -29,6 +30,15 @@ _MOST_SERIES = 9
 _MOST_PAIRS = 6
 _MOST_POINTS = 500
 _SMALL, _LARGE = (2.9, 2.1), (4.4, 2.9)
+_LEGEND_ABOVE: dict[str, Any] = {
+    "loc": "lower right",
+    "bbox_to_anchor": (1, 1),
+    "frameon": False,
+    "columnspacing": 0.8,
+    "handlelength": 1.0,
+    "handletextpad": 0.3,
+    "borderpad": 0,
+}
 _STYLE = {
     "axes.prop_cycle": cycler(
         color=[
@@ -154,7 +164,9 @@ def _progress(evidence: Evidence) -> Iterator[Panel]:
         plots.draw_progress(axes, table)
         axes.set(title="", ylabel=_measure(evidence))
         axes.xaxis.set_major_locator(ticker.MaxNLocator(6, integer=True))
-        axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False)
+        marks, kinds = axes.get_legend_handles_labels()
+        kinds = [kind.removesuffix(" run") for kind in kinds]
+        axes.legend(marks, kinds, ncols=4, **_LEGEND_ABOVE)
         for line in axes.lines:
             line.set_rasterized(len(table) > _MOST_POINTS)
 

@@ -17,6 +17,7 @@ from calib.arrays import Array
 from calib.confirmation import Verdict
 from calib.goals.observations import Observations
 from calib.history import History
+from calib.posterior.groups import Groups
 
 EXACT = 1e-6  # a scaled residual that counts as none
 NEAR = 1.5  # times the floor; a fit further off is never said to be at it
@@ -37,17 +38,17 @@ def judge(history: History, verdict: Verdict) -> pd.DataFrame:
     """
     goal = history.goal
     assert isinstance(goal, Observations)
-    starts = np.array([part.start for part in goal.slices.values()])
-    sizes = np.diff(starts, append=len(goal.offset))
+    groups = Groups.of(goal)
+    sizes = groups.sizes
     mean = np.full(len(goal.offset), np.nan) if verdict.outcome is None else verdict.outcome
     runs = history.outcomes[np.isin(history.ids, verdict.runs)]
     with np.errstate(all="ignore"):
-        squares = np.add.reduceat(mean**2, starts)
-        expected, chance = np.full((2, len(starts)), np.nan)
+        squares = groups.sum(mean**2)
+        expected, chance = np.full((2, len(sizes)), np.nan)
         if len(runs) > 1 or (len(runs) and history.deterministic):
             stated = _stated_variance(goal, mean, np.asarray(history.scale))
-            expected, chance = _test(squares, _spread(runs, history), stated, starts)
-        serial = np.add.reduceat(_lagged_products(mean, starts), starts) / squares
+            expected, chance = _test(squares, _spread(runs, history), stated, groups)
+        serial = groups.lagged(mean[None], np.ones(1)) * sizes / squares
     loss, floor = np.sqrt(squares / sizes), np.sqrt(expected / sizes)
     floor[floor < 1e-3 * EXACT] = np.nan
     table = pd.DataFrame(
@@ -55,7 +56,7 @@ def judge(history: History, verdict: Verdict) -> pd.DataFrame:
         pd.Index(goal.slices, name="output"),
     )
     return table.assign(
-        above=(chance < _FALSE_ALARM / len(starts)) & (table["ratio"] > _LEAST_EXCESS),
+        above=(chance < _FALSE_ALARM / len(sizes)) & (table["ratio"] > _LEAST_EXCESS),
         streaky=np.isnan(floor) & (serial * np.sqrt(sizes) > _STREAK) & (loss > _LEAST_STREAKY),
     )
 
@@ -84,17 +85,11 @@ def _stated_variance(goal: Observations, mean: Array, scale: Array) -> Array:
     return variance
 
 
-def _test(squares: Array, spread: Array, stated: Array, starts: Array) -> tuple[Array, Array]:
+def _test(squares: Array, spread: Array, stated: Array, groups: Groups) -> tuple[Array, Array]:
     """For each output tr(C), and the chance of `squares` or more."""
     own = (spread**2).sum(axis=0)
-    trace = np.add.reduceat(own + stated, starts)
-    estimated = sum(np.add.reduceat(a * b, starts) ** 2 for a, b in product(spread, spread))
-    freedom = trace**2 / (estimated + np.add.reduceat(stated * (stated + 2 * own), starts))
+    trace = groups.sum(own + stated)
+    estimated = sum(groups.sum(a * b) ** 2 for a, b in product(spread, spread))
+    freedom = trace**2 / (estimated + groups.sum(stated * (stated + 2 * own)))
     certainty = np.minimum(trace**2 * (len(spread) - 1) / estimated, 1e9)
     return trace, special.fdtrc(freedom, certainty, squares / trace)
-
-
-def _lagged_products(residuals: Array, starts: Array) -> Array:
-    products = residuals * np.roll(residuals, 1)
-    products[starts] = 0
-    return products

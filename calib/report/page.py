@@ -62,4 +62,5 @@ def _render(evidence: Evidence) -> str:
         facts=facts,
         most_marginals=figures.MOST_MARGINALS,
         digits_for=wording.digits_for,
+        interval=wording.interval,
     )

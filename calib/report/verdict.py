@@ -10,7 +10,7 @@ import pandas as pd
 from calib.baselines import BEST
 from calib.report import floor
 from calib.report.evidence import Evidence
-from calib.report.wording import count, names, number
+from calib.report.wording import count, interval, names, number
 
 Tone = Literal["good", "caution", "unknown"]
 Answer = tuple[str, Tone, str]
@@ -202,12 +202,21 @@ def _bounds(evidence: Evidence) -> Answer:
     where = f"The best value is at an end of the range for {names(pressed.index)}."
     # A misfit widens every interval, and a range that is too narrow may be its very cause.
     sampled = evidence.calibrating and evidence.draws is not None
-    if sampled and not _leaning(pressed).any() and _matched(evidence)[0] != "No":
-        return "Yes", "unknown", f"{where} But the posterior does not press against it."
+    if sampled and _matched(evidence)[0] != "No":
+        leaning = pressed.index[_leaning(pressed)]
+        if leaning.empty:
+            return "Yes", "unknown", f"{where} But the posterior does not press against it."
+        if all(_least_possible(evidence.prior[name], table["best"][name]) for name in leaning):
+            return "Yes", "unknown", f"{where} That may be the least that makes sense."
     cause = (
         "The data may conflict with" if evidence.calibrating else "Better points may lie outside"
     )
     return "Yes", "caution", f"{where} {cause} the range; widen it if you can."
+
+
+def _least_possible(prior: pd.Series, best: float) -> bool:
+    """Whether `best` is an amount of zero or a count of one, at the bottom of its range."""
+    return bool(best <= prior.min() and (best == 0 or (best == 1 and prior.dtype.kind == "i")))
 
 
 def _leaning(table: pd.DataFrame) -> pd.Series:
@@ -266,6 +275,5 @@ def _against(name: str, row: pd.Series) -> str:
         return f"It equals {names([name])}."
     if low <= 0 <= high:
         return f"It cannot be told from {names([name])}."
-    ends = sorted([abs(low), abs(high)])
-    interval = f" (95% interval {number(ends[0])} to {number(ends[1])})" if low < high else ""
-    return f"It is {number(abs(gap))} {'below' if gap > 0 else 'above'} {names([name])}{interval}."
+    ends = f" (95% interval {interval(*sorted([abs(low), abs(high)]))})" if low < high else ""
+    return f"It is {number(abs(gap))} {'below' if gap > 0 else 'above'} {names([name])}{ends}."

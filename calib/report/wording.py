@@ -26,6 +26,11 @@ def digits_for(low: float, high: float) -> int:
     return int(np.clip(2 + math.log10(max(abs(low), abs(high)) / (high - low)) + 0.5, 3, 10))
 
 
+def interval(low: float, high: float) -> str:
+    digits = digits_for(low, high)
+    return f"{number(low, digits)} to {number(high, digits)}"
+
+
 def count(how_many: int, noun: str) -> str:
     return f"{how_many:,} {noun}{'' if how_many == 1 else 's'}"
 

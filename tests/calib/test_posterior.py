@@ -4,6 +4,7 @@ import pytest
 from scipy import stats
 
 import calib
+import simulators
 
 TIMES = np.linspace(0, 1, 30)
 DESIGN = np.column_stack([np.ones(30), TIMES])
@@ -232,3 +233,67 @@ def test_bad_requests_are_refused(stated):
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_the_boarding_school_outbreak_is_near_its_long_reference():
+    """The box holds the 90% intervals of ABC on 1.5 million runs, by counts or by their roots."""
+    model = simulators.Outbreak()
+    ranges = model.parameters | {"first": calib.Integer(1, 20)}
+    draws = pd.concat(
+        fit(model, model.observed, ranges, 60, seed=seed).posterior(500) for seed in range(3)
+    )
+    box = pd.DataFrame({"beta": [1.5, 2.2], "gamma": [0.42, 0.55], "first": [1, 6]})
+    assert ((draws >= box.min()) & (draws <= box.max())).mean().min() > 0.6
+
+
+def test_a_wrong_shape_is_unmatched_where_errors_of_its_size_are_not():
+    wave, zigzag = (0.25 * np.sqrt(2) * np.cos(np.pi * turns * TIMES) for turns in (4, 20))
+    bent, rough = (
+        fit(line, DESIGN @ [1, 2] + errors, noise=calib.Normal(0.2)) for errors in (wave, zigzag)
+    )
+    assert bent.inference.emulator.unmatched.all()
+    assert not rough.inference.emulator.unmatched.any()
+    assert (bent.posterior().std() > 2 * rough.posterior().std()).all()
+
+
+def test_few_runs_do_not_blame_a_model_that_is_right():
+    def simulator(params, seed):
+        return np.random.default_rng(seed).poisson(params["size"] * np.exp(-params["rate"] * TIMES))
+
+    ranges, alarms = {"size": (20, 200), "rate": (1, 10)}, 0
+    for seed in range(30):
+        observed = simulator({"size": 30 + 5 * seed, "rate": 9 - seed / 4}, 2**40 + seed)
+        alarms += fit(simulator, observed, ranges, 7, seed=seed).inference.emulator.unmatched.any()
+    assert alarms <= 1  # at a rate of 0.4%, more would happen once in 150 times
+
+
+def test_an_exact_output_beside_a_noisy_one():
+    def simulator(params, seed):
+        return {
+            "line": line(params),
+            "counts": np.random.default_rng(seed).poisson(params["c"], 12),
+        }
+
+    counts = simulator({"level": 0, "slope": 0, "c": 5}, 2**40)["counts"]
+    result = fit(simulator, {"line": OBSERVED, "counts": counts}, RANGES | {"c": (0.5, 10)}, 80)
+    draws, (mean, spread) = result.posterior(), exact(OBSERVED, 0.04 * np.eye(30))
+    rate = stats.gamma(counts.sum() + 1, scale=1 / 12)
+    mean, spread = np.append(mean, rate.mean()), np.append(spread, rate.std())
+    assert not result.inference.emulator.unmatched.any()
+    assert (abs(draws.mean() - mean) < spread).all()
+    assert (draws.std() / spread).between(0.7, 1.6).all()
+
+
+def test_bands_cover_and_stay_positive_with_fewer_runs_than_parameters():
+    slopes = np.random.default_rng(0).normal(size=(40, 200)) / 4
+    levels, truth = np.geomspace(1, 1000, 40), np.random.default_rng(1).uniform(-1, 1, 200)
+
+    def simulator(params, seed):
+        return np.random.default_rng(seed).poisson(levels * np.exp(slopes @ params["x"] / 3))
+
+    observed = simulator({"x": truth}, 2**40)
+    bands = fit(simulator, observed, {"x": calib.Real(-1, 1, size=200)}, 40).predict()
+    again = np.array([simulator({"x": truth}, seed) for seed in range(20)])
+    assert (bands[["low", "mean_low"]] >= 0).all(axis=None)
+    held = (again >= bands["low"].to_numpy()) & (again <= bands["high"].to_numpy())
+    assert held.mean() > 0.9 - 3 * np.sqrt(0.09 / 40)

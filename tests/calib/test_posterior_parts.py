@@ -48,3 +48,6 @@ def test_each_component_is_a_plain_gaussian_process(seed, dimension):
         assert mean[:, column] == pytest.approx(expected, abs=1e-6)
         assert variance[:, column] == pytest.approx(process.amplitudes[column] * doubt, rel=1e-4)
         assert process.held_out_errors()[0, column] == pytest.approx(held_out, abs=1e-6)
+    plain = cross @ np.linalg.solve(kernel(inputs, inputs) + np.diag(nugget), cross.T)
+    doubt = (kernel(queries, queries) - plain).diagonal()
+    assert process.basis.doubt(queries) == pytest.approx(doubt, rel=1e-4)

@@ -1,4 +1,5 @@
 import base64
+from dataclasses import replace
 from html.parser import HTMLParser
 from itertools import islice
 from xml.etree import ElementTree
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import calib
+import simulators
 from calib import tables
 from calib.confirmation import Verdict
 from calib.goals.objective import Objective
@@ -113,6 +115,16 @@ def test_a_range_that_leaves_out_the_truth_is_named():
     found = judged(line, {"a": (-2, 2), "b": (0, 2)}, budget=25, noise=calib.Normal(0.1))
     assert (found["bounds"].tone, found["floor"].answer) == ("caution", "No")
     assert "for “b”." in found["bounds"].reason
+
+
+def test_the_outbreak_is_not_told_to_start_from_fewer_than_one_case():
+    model = simulators.Outbreak()
+    ranges = model.parameters | {"first": calib.Integer(1, 6)}
+    study = calib.calibrate(model, ranges, model.observed, budget=40, **QUIET)
+    study.verdict = replace(study.verdict, params={"beta": 1.7, "gamma": 0.2, "first": 1})
+    text = Page(study).text
+    assert "widen it" not in text
+    assert "lies outside its interval" in text
 
 
 @pytest.mark.parametrize(
