@@ -63,7 +63,7 @@ def draw_fit(axes: Axes, title: str, table: pd.DataFrame) -> None:
         labels = [str(label) for label in where]
         axes.set_xticks(x, labels, rotation=45, ha="right", parse_math=False)
     axes.set_title(title, parse_math=False)
-    axes.legend(frameon=False, loc="upper right")
+    axes.legend(frameon=False, loc="best" if len(table) <= 1000 else "upper right")  # for speed
 
 
 def draw_progress(axes: Axes, table: pd.DataFrame) -> None:
