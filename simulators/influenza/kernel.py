@@ -11,7 +11,7 @@ rates or the vaccine. So runs under one seed see the same contacts, and a change
 allocation only moves the threshold that they must pass.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
@@ -37,8 +37,9 @@ _ILLNESS, _TRIPS, _VISITS = range(len(Kind), len(Kind) + 3)
 
 # These helpers allocate nothing, and counting references to their arrays would double a run's time.
 # Unlike `njit`, this compiles no wrapper for Python, and no copy for each constant argument.
-# Indices are widened to 64 bits where they are read, since each other type is compiled anew.
 _inline = register_jitable(forceinline=True, no_cfunc_wrapper=True, error_model="numpy", _nrt=False)
+# For an index read from a narrow array: a helper is compiled anew for each type that it is given.
+_widen: Any = np.int64
 
 
 class Scenario(NamedTuple):
@@ -119,7 +120,7 @@ def _public_range(population: Population, kind: int, neighbourhood: int) -> tupl
 @_inline
 def _home_range(population: Population, kind: int, household: int) -> tuple[int, int]:
     if kind >= _NEIGHBOURHOOD:
-        return _public_range(population, kind, np.int64(population.neighbourhood[household]))
+        return _public_range(population, kind, _widen(population.neighbourhood[household]))
     first, width = household, 1
     if kind == Kind.HOUSEHOLD_CLUSTER:
         width = HOUSEHOLDS_PER_CLUSTER
@@ -158,7 +159,7 @@ def _mix(
         period = int(_uniform(key, draw + 2) * periods)
         draw += 3
         if kind > _COMMUNITY:
-            person = np.int64(population.day_members[person])
+            person = _widen(population.day_members[person])
         day_of_illness = visit if visit >= 0 else period >> (per_day - 1)
         day = case.onset + day_of_illness
         if day >= min(infected[person], scenario.days):
@@ -181,7 +182,7 @@ def _spread(
     calendar: np.ndarray,
 ) -> None:
     """Book every infection that a new case will cause. An earlier one may yet overtake each."""
-    key, day = _split(scenario.key, person), np.int64(infected[person])
+    key, day = _split(scenario.key, person), _widen(infected[person])
     illness = _split(key, _ILLNESS)
     case = _Case(
         key,
@@ -196,7 +197,7 @@ def _spread(
     group = population.day_group[person]
     if group >= 0:
         members = population.day_group_start[group], population.day_group_start[group + 1]
-        kind = np.int64(population.day_group_kind[group])
+        kind = _widen(population.day_group_kind[group])
         _mix(population, scenario, case, kind, members, -1, infected, calendar)
     neighbourhoods = len(population.neighbourhood_start) - 1
     for visit in range(case.duration):
@@ -268,4 +269,4 @@ def _run(
         for i in range(cases):
             if i + 2 * _LOOK_AHEAD < cases:
                 _prepare(population, infected, today[i + _LOOK_AHEAD], today[i + 2 * _LOOK_AHEAD])
-            _spread(population, scenario, np.int64(today[i]), infected, calendar)
+            _spread(population, scenario, _widen(today[i]), infected, calendar)
