@@ -3,8 +3,8 @@
 import argparse
 import contextlib
 import os
+import sys
 import tempfile
-import time
 from importlib import import_module
 
 GROUPS = [
@@ -37,7 +37,7 @@ def main() -> None:
         print(f"## {name.capitalize()}\n\n{group.__doc__}\n", flush=True)
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
             print(markdown(group.measure()), end="\n\n", flush=True)
-    print(f"{time.strftime('%Y-%m-%d')}: {cpu_time():.0f} s of CPU time in all.")
+    print(f"{cpu_time():.0f} s of CPU time in all.", file=sys.stderr)
 
 
 def markdown(rows: list[dict[str, str]]) -> str:

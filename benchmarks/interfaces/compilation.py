@@ -1,12 +1,11 @@
-"""The first call after installing, when Numba compiles, and a later one. Each is a new process,
-timed by the wall clock."""
+"""The first call after installing, when Numba compiles, and a later one, each in a new process."""
 
 import tempfile
 import time
 from functools import partial
 from pathlib import Path
 
-from benchmarks.interfaces.timing import Table, python, seconds, spell
+from benchmarks.interfaces.timing import Table, cpu_time, python, seconds, spell
 
 _SCRIPTS = {
     "`Hymod`": "import simulators; simulators.Hymod([1.0], [1.0], 1)({})",
@@ -27,5 +26,9 @@ def measure() -> Table:
 
 def _row(name: str, arguments: tuple[str, ...]) -> dict[str, str]:
     run = partial(python, *arguments, NUMBA_CACHE_DIR=tempfile.mkdtemp(dir=Path.cwd()))
-    first, later = (spell(seconds(run, time.perf_counter)) for _ in range(2))
-    return {"Call": name, "First": first, "Later": later}
+    row = {"Call": name}
+    for turn in ("First", "Later"):
+        started = cpu_time()
+        row[f"{turn}, wall clock"] = spell(seconds(run, time.perf_counter))
+        row[f"{turn}, CPU"] = spell(cpu_time() - started)
+    return row

@@ -1,4 +1,4 @@
-"""The toolkit's time for each run with 5 parameters and 30 noisy outputs, and no store."""
+"""The toolkit's time for each run without a store. Unless stated: 5 parameters, 30 outputs."""
 
 import logging
 import warnings
@@ -32,6 +32,10 @@ def _cases(factor: int) -> Iterator[Case]:
     minimize = partial(calib.minimize, budget=budget, store=":memory:", progress=False)
     tpe = "Optuna's TPE", partial(_optuna, budget)
     yield case("`calibrate`", fit, "DFO-LS", partial(_dfols, budget))
+    named = partial(calibrate, Curved(5, 10_000 * factor, named=True), 6, store=":memory:")
+    yield Case(
+        "`calibrate`, a name for each number", "10,000 outputs", named, count=6, warm_up=False
+    )
     yield case("`minimize`", partial(minimize, _MODEL.loss, _MODEL.parameters), *tpe)
     doses = {"doses": calib.Allocation(2500, [1720, 2360, 990, 970, 3860, 10_280, 1940], step=10)}
     yield case("`minimize`, an allocation", partial(minimize, _cases_left, doses))

@@ -14,7 +14,7 @@ _STUDIES = [
     (Curved(30, 300, noise=0), 200),
     (Curved(1000, 1000), 100),
     (Curved(5, 100_000), 20),
-    (Curved(5, 100_000, named=True), 20),
+    (Curved(5, 2000, named=True), 20),
 ]
 
 

@@ -49,7 +49,11 @@ def _cases(factor: int) -> Iterator[Case]:
     yield _case(table, _sample(design, 4), test)
     models = {"linear": surrogates.Linear(), "process": surrogates.GaussianProcess()}
     size = f"{len(train[0])} points"
-    yield Case("`compare`, those first two", size, partial(surrogates.compare, models, *train))
+    yield Case(
+        "`compare`, `Linear` and `GaussianProcess`",
+        size,
+        partial(surrogates.compare, models, *train),
+    )
 
 
 def _case(
