@@ -27,19 +27,20 @@ def check_simulator(path: Path | None, stored: Fingerprint, now: Fingerprint) ->
 def check_parameters(path: Path | None, runs: list[Run], space: Space) -> None:
     if not runs:
         return
-    stored = {label for label, _ in flatten(runs[0].params)}
+    then = {label for label, _ in flatten(runs[0].params)}
     now = {label for label, _ in flatten(space.decode(space.origin))}
-    if stored != now:
+    if then != now:
         raise StoreError(
             f"{path} holds runs with other parameters. Only in the store: "
-            f"{listing(sorted(stored - now))}. Only in this call: {listing(sorted(now - stored))}. "
+            f"{listing(sorted(then - now))}. Only in this call: {listing(sorted(now - then))}. "
             "Use the stored names, or a new store."
         )
     for name, value in space.fixed.items():
         for run in runs:
-            if not np.array_equal(run.params[name], value):
+            stored = run.params[name]
+            if not (np.array_equal(stored, value) or same(stored, value)):  # NaN is not equal
                 raise StoreError(
-                    f"{path} holds runs with {name}={run.params[name]!r}, which is now fixed at "
+                    f"{path} holds runs with {name}={stored!r}, which is now fixed at "
                     f"{value!r}. Give it a range, so that those runs inform it, or use a new store."
                 )
 

@@ -19,6 +19,7 @@ class Curved:
     outputs: int
     noise: float = 0.05
     named: bool = False  # whether each output is a number with a name of its own
+    sparse: bool = False  # whether each output depends on only some eight parameters
 
     @property
     def parameters(self) -> dict[str, dict[str, int]]:
@@ -51,7 +52,8 @@ class Curved:
     @cached_property
     def _slopes(self) -> Array:
         shape = self.dimension, self.outputs
-        return np.random.default_rng(0).normal(size=shape) / np.sqrt(self.dimension)
+        rng, count = np.random.default_rng(0), 8 if self.sparse else self.dimension
+        return rng.normal(size=shape) * (rng.random(shape) < count / self.dimension) / count**0.5
 
     @cached_property
     def _names(self) -> list[str]:

@@ -9,10 +9,12 @@ from benchmarks.interfaces.timing import Table, seconds, spell
 
 _STUDIES = [
     (Curved(10, 100), 200),
-    (Curved(10, 100), 2000),
+    (Curved(10, 100), 5000),
     (Curved(30, 300), 200),
+    (Curved(30, 300, sparse=True), 200),
     (Curved(30, 300, noise=0), 200),
-    (Curved(1000, 1000), 100),
+    (Curved(1000, 1000), 600),
+    (Curved(1000, 1000, sparse=True), 600),
     (Curved(5, 100_000), 20),
     (Curved(5, 2000, named=True), 20),
 ]
@@ -27,9 +29,10 @@ def _row(model: Curved, budget: int) -> dict[str, str]:
     fits: list[calib.Result] = []
     fitting = seconds(lambda: fits.append(calibrate(model, budget)))
     fit, page = fits[0], Path("report.html")
+    kind = " named" * model.named + " sparse" * model.sparse + " exact" * (not model.noise)
     return {
         "Parameters": f"{model.dimension:,}",
-        "Outputs": f"{model.outputs:,}{' named' * model.named}{' exact' * (not model.noise)}",
+        "Outputs": f"{model.outputs:,}{kind}",
         "Runs": f"{budget:,}",
         "Each run": spell(fitting / budget),
         "`posterior(2000)`": spell(seconds(partial(fit.posterior, 2000))),

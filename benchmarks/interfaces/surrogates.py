@@ -44,6 +44,8 @@ def _cases(factor: int) -> Iterator[Case]:
         (surrogates.EluNetwork(), MLPRegressor(hidden_layer_sizes=(127,) * 3, random_state=0)),
     ]:
         yield _case(model, train, test, peer)
+    many = _sample(rng.random((6 * _POINTS * factor, _INPUTS)), 5)
+    yield _case(surrogates.EluNetwork(), many, test)
     table = surrogates.InterpolationTable()
     design = table.design(upper=np.ones(_INPUTS), pair_levels=5 if factor == 1 else 18)
     yield _case(table, _sample(design, 4), test)

@@ -11,7 +11,7 @@ import typer
 from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-from calib.cli.output import Overwrite, refuse_to_replace
+from calib.cli.output import BAD_INPUT, Overwrite, refuse_to_replace
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -109,7 +109,7 @@ def schedules(
             )
     except (ValueError, OSError) as error:
         console.print(f"Error: {error}")
-        raise typer.Exit(1) from error
+        raise typer.Exit(BAD_INPUT) from error
     console.print(f"Wrote the schedules of {count:,} people to {output}")
 
 

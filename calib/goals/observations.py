@@ -46,6 +46,7 @@ class Observations(Goal):
         self.offset = np.concatenate(
             [self.outputs[name].values.ravel()[self.present[name]] for name in self.slices]
         )
+        self._single_numbers = all(output.values.ndim == 0 for output in self.outputs.values())
         families = self._families(noise)
         self._given_noise = plain.copy({name: one.describe() for name, one in families.items()})
         self.noise = {
@@ -56,6 +57,10 @@ class Observations(Goal):
 
     def values(self, run: Run) -> Array:
         returned = self._matched_names(run.outputs)
+        if self._single_numbers:  # of which there may be 100,000
+            numbers = list(map(returned.get, self.slices))
+            if {float, int}.issuperset(map(type, numbers)):
+                return np.array(numbers, float)
         parts = []
         for name in self.slices:
             if name not in returned:
@@ -134,13 +139,13 @@ class Observations(Goal):
             self._check_names("scale", given)
         else:
             given = {} if given is None else dict.fromkeys(self.outputs, given)
-        scale = np.empty_like(self.offset)
+        scale = abs(self.offset)  # the root mean square of a single number
         for name, part in self.slices.items():
             if given.get(name) is not None:
                 scale[part] = self._per_entry("scale", name, given[name])
             elif name in self.noise:
                 scale[part] = self.noise[name].scale(self.offset[part])
-            else:
+            elif part.stop - part.start > 1:
                 scale[part] = root_mean_square(self.offset[part])
         return scale
 

@@ -15,6 +15,7 @@ from typing import Any
 # By their full names, since a model's own `people.kill(rate)` or `agent.sleep(hours)` matters.
 _STOPS = re.compile(r"exit|sys\.exit|os\.(_exit|abort|kill)")
 _ASIDES = re.compile(r"print|time\.sleep|warnings\.warn|(logging|logger)\.(debug|info|warning)")
+_LIBRARIES = sys.stdlib_module_names | {"calib"}  # wherever they lie, a clone included
 
 
 def source(function: Any) -> str:
@@ -50,7 +51,7 @@ def is_installed(owner: Any) -> bool:
         name = str(owner.__globals__.get("__name__"))
     file = getattr(sys.modules.get(name), "__file__", None) or ""
     packaged = "site-packages" in file or "dist-packages" in file
-    return name != "__main__" and (packaged or name.partition(".")[0] in sys.stdlib_module_names)
+    return name != "__main__" and (packaged or name.partition(".")[0] in _LIBRARIES)
 
 
 def _tree(owner: Any) -> ast.AST | None:

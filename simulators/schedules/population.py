@@ -1,7 +1,6 @@
 """Write a whole population's schedules, a chunk of people at a time."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator
 from os import PathLike
 from pathlib import Path
 
@@ -9,7 +8,6 @@ import pandas as pd
 
 from .._checks import whole_number
 from ..tables import match_columns, read_table_chunks, write_table
-from .codes import SURVEY_COLUMNS
 from .generator import Generator, Seed, random_numbers
 
 CHUNK = 100_000
@@ -41,7 +39,10 @@ def write_schedules(
     """
     chunk = whole_number("chunk", chunk)
     if isinstance(people, str | PathLike):
-        people = read_people(people, path, id_column, chunk)
+        if Path(people).resolve() == Path(path).resolve():
+            raise ValueError(f"{path} is the table of people itself. Choose another output file.")
+        ids = [id_column] if id_column else ID_NAMES  # read as text, so that 007 stays 007
+        people = read_table_chunks(people, rows=chunk, text=ids)
     tables: Iterable[pd.DataFrame] = [people] if isinstance(people, pd.DataFrame) else people
     rng, done = random_numbers(seed), 0
 
@@ -58,24 +59,3 @@ def write_schedules(
 
     write_table(frames(), path)
     return done
-
-
-def read_people(
-    path: str | PathLike[str],
-    output: str | PathLike[str],
-    id_column: str | None,
-    chunk: int,
-    features: Sequence[str] = (),
-) -> Iterator[pd.DataFrame]:
-    """Chunks of a file of people. Given `features`, other columns are skipped where possible."""
-    if Path(path).resolve() == Path(output).resolve():
-        raise ValueError(f"{output} is the table of people itself. Choose another output file.")
-    ids = [id_column] if id_column else ID_NAMES  # read as text, so that 007 stays 007
-    if features:
-        useful = [*ids, *features, *SURVEY_COLUMNS]
-        tables = read_table_chunks(
-            path, ids if id_column else [], rows=chunk, optional=useful, text=ids
-        )
-        if not (first := next(tables)).empty:
-            return chain([first], tables)
-    return read_table_chunks(path, rows=chunk, text=ids)

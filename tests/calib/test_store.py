@@ -260,3 +260,9 @@ def test_a_store_of_format_1_opens_whole_and_resumes():
     fit = calibrate(simulator, parameters, observed, budget=25, store=path)
     assert fit.runs["a"][:7].equals(old.runs["a"])
     assert fit.best["a"] == pytest.approx(2, abs=0.01)
+
+
+def test_a_fixed_array_with_a_gap_resumes():
+    parameters = RANGES | {"rain": np.array([1.0, np.nan])}
+    calibrate(Decay(), parameters, budget=5)
+    assert len(calibrate(Decay(), parameters, budget=7).runs) == 7

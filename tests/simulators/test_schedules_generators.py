@@ -413,7 +413,7 @@ def test_the_command_needs_no_diaries_and_spoils_no_file(tmp_path):
         ("faulty.csv days.csv --overwrite --chunk 1", "someday"),
     ]:
         result = command(*arguments.split())
-        assert result.exit_code == 1 and message in result.output
+        assert result.exit_code == 2 and message in result.output
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
