@@ -13,6 +13,7 @@ from calib.space.space import Space
 from surrogates.component_process import ComponentProcess
 
 _LEAST_SIGNAL = 0.02  # the variance of a summary's mean over the runs, where its noise has one
+_RUNS_TO_PREDICT = 10  # for each parameter: with these, a real signal shows in held-out runs
 
 
 class Summaries:
@@ -43,8 +44,7 @@ class Summaries:
         alike = 1.0 if own.all() else max(1 - np.mean(known / whiten.spread**2), 0.0)
         projection = whiten.pull_back(leading_axes(whiten(deviations), near.trust, most, alike))
         scores = deviations @ projection.T
-        signal = near.signal(ComponentProcess(near.basis, scores))
-        kept = signal >= min(_LEAST_SIGNAL, signal.max())
+        kept = _varying(near, scores, space.dimension)
         self._projection, scores = projection[kept], scores[:, kept]
         self.scatter = Scatter(near, deviations, scores, whiten, own)
         self.process = ComponentProcess(near.basis, self.of(deviations))
@@ -108,6 +108,20 @@ class Summaries:
     def _root(self) -> Array:
         variances, axes = eigh(self.covariance)
         return (axes / np.sqrt(np.maximum(variances, 1e-14 * variances[-1] + 1e-100))).T
+
+
+def _varying(near: Neighbourhood, scores: Array, dimension: int) -> Array:
+    """Which columns vary with the parameters. At least one is taken to."""
+    process = ComponentProcess(near.basis, scores)
+    signal = near.signal(process)
+    if near.count > _RUNS_TO_PREDICT * (dimension + 1):
+        # Where noise is far louder in places, the process can follow it, but never foretell it.
+        variances = near.average((scores - near.average(scores)) ** 2)
+        foretold = near.average(process.held_out_errors() ** 2) < 0.8 * variances
+        signal[(signal > variances / 2) & ~foretold] = 0
+    kept = signal >= _LEAST_SIGNAL
+    kept[signal.argmax()] = True
+    return kept
 
 
 def leading_axes(rows: Array, weights: Array, most: int, observed: float = 0.0) -> Array:

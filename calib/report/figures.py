@@ -239,7 +239,8 @@ def _draw_pair(axes: Axes, draws: pd.DataFrame, best: pd.Series) -> None:
     axes.plot(*draws.to_numpy(float).T, "o", ms=2.5, mew=0, alpha=0.3, rasterized=True)
     axes.plot(*best, "o", color="C1", mec="white")
     axes.set(xlabel=label(draws.columns[0], 30), ylabel=label(draws.columns[1], 30))
-    axes.locator_params(nbins=3)
+    for axis, dtype in zip((axes.xaxis, axes.yaxis), draws.dtypes, strict=True):
+        axis.set_major_locator(ticker.MaxNLocator(3, steps=[1, 2, 5], integer=dtype.kind == "i"))
 
 
 def _baselines(evidence: Evidence) -> Iterator[Panel]:
