@@ -37,8 +37,8 @@ def die_out(x: Array, u: Array) -> Array:
 
 def regions(x: Array, u: Array) -> Array:
     """Each of three regions has an outbreak on half the seeds."""
-    sizes = (4, 8, 12)
-    return sum(3 * x[i] + (u[i] < 0.5) * size * np.exp(-4 * x[i]) for i, size in enumerate(sizes))
+    sizes = enumerate((4, 8, 12))
+    return np.sum([3 * x[i] + (u[i] < 0.5) * size * np.exp(-4 * x[i]) for i, size in sizes], axis=0)
 
 
 def flood(x: Array, u: Array) -> Array:

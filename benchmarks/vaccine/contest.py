@@ -120,7 +120,12 @@ def sixty_runs() -> pd.DataFrame:
     """Each seed's plan for the paper's problem, in millions of the nation's doses."""
 
     def plan(seed: int) -> dict[str, float]:
-        options = {"budget": 60, "seed": seed, "store": ":memory:", "progress": False}
+        options: dict[str, Any] = {
+            "budget": 60,
+            "seed": seed,
+            "store": ":memory:",
+            "progress": False,
+        }
         doses = calib.minimize(PAPER.model, PAPER.parameters, "cases", **options).best["doses"]
         return millions(doses) | {"above best known %": 100 * PAPER.regret(doses, in_full=True)}
 

@@ -56,9 +56,9 @@ def test_outbreaks_that_dwarf_the_first_die_outs_count_towards_the_mean():
     def outbreak(params, seed):
         seeds.append(seed)
         takes_off = seed != seeds[0] and np.random.default_rng(seed).random() < 0.5
-        return params["x"] + takes_off * 1e7 * (1 + (params["x"] - 3) ** 2)
+        return params["x"] + takes_off * 1e7 * (6 - params["x"])
 
-    assert minimize(outbreak, budget=35).best["x"] == pytest.approx(3, abs=1)
+    assert minimize(outbreak, budget=35).best["x"] > 4  # die-outs alone are lowest at 0
 
 
 def test_draws_that_disagree_are_seen_in_number_and_may_hold_arrays():
@@ -82,7 +82,7 @@ def test_a_study_that_revisits_an_unusual_seed_resumes_exactly():
         with calib.Study({"x": (0, 5)}, budget=28, store="s") as study:
             trial = study.ask()
             study.tell(trial, one_bad_seed(trial.params, trial.seed))
-    assert unbroken["seed"].isin(struck).sum() >= 5
+    assert np.diff(np.flatnonzero(unbroken["seed"].isin(struck))).max() > 1
     pd.testing.assert_frame_equal(calib.load("s").runs, unbroken, check_exact=True)
 
 

@@ -17,7 +17,7 @@ from surrogates.improvement import expected_improvement
 
 _RIVALS = 48
 _SHARING_MARGIN = 1.1  # where it makes no odds, a new seed may show something new
-_SETTLED = 0.01  # in usual excesses
+_SETTLED = 0.003  # in usual excesses
 
 
 class Lessons:
@@ -43,7 +43,13 @@ class Lessons:
 
     def ranked(self, seed: float) -> Array:
         """Points to run under `seed`, the most instructive first."""
-        return self._runs[np.argsort(-self._gains(self._revealed(seed)), kind="stable")]
+        return self._by_gain(self._revealed(seed))
+
+    def ranked_to_open(self) -> Array:
+        """Points for a new seed's first run, which may tell much only once the best is run too."""
+        alone, pair = self._revealed(UNUSED_SEED), self._revealed(UNUSED_SEED, partner=-1)
+        better = alone if self._share(alone) > self._share(pair) / 2 else pair
+        return self._by_gain(better)
 
     def sharing_pays(self, seed: float) -> bool:
         """Whether one more run under `seed` tells more than a new seed's first, or first two, do.
@@ -65,6 +71,9 @@ class Lessons:
 
     def _gains(self, revealed: Array) -> Array:
         return expected_improvement(self._gaps[:, None], revealed, 0).mean(axis=0)
+
+    def _by_gain(self, revealed: Array) -> Array:
+        return self._runs[np.argsort(-self._gains(revealed), kind="stable")]
 
     def _share(self, revealed: Array) -> float:
         """The largest share of the rivals' variance that a run removes. Unlike gains, these add."""

@@ -17,7 +17,6 @@ from calib.history import History
 from calib.methods.base import Method, Proposal, Recommendation, State
 from calib.methods.bayesian import repeats
 from calib.methods.bayesian.blocks import next_block, unusual_block
-from calib.methods.bayesian.kernel import UNUSED_SEED
 from calib.methods.bayesian.lessons import Lessons
 from calib.methods.bayesian.model import Model
 from calib.methods.bayesian.opening import is_opening, opening_point
@@ -136,16 +135,16 @@ def _ranked(
 ) -> tuple[Array, list[int]]:
     """Points to run, the most instructive first, and the block to run them in."""
     if not block:
-        return lessons.ranked(UNUSED_SEED), block
+        return lessons.ranked_to_open(), block
     seed = history.seeds[history.ids == block[0]][0]
     # The second seed's block is what shows how far seeds disagree about differences.
     if history.deterministic is False and len(np.unique(history.seeds)) > 2:
         if not lessons.sharing_pays(seed):
             # The model may have the shape of the luck wrong, and then ask only where it is right.
             at_random = rng.random() < _AT_RANDOM
-            return (lessons.at_random if at_random else lessons.ranked(UNUSED_SEED)), []
+            return (lessons.at_random if at_random else lessons.ranked_to_open()), []
         if len(block) > 1 and lessons.are_settled():  # only an unusual seed can still surprise
-            return lessons.ranked(UNUSED_SEED), []
+            return lessons.ranked_to_open(), []
     return lessons.ranked(seed), block
 
 
