@@ -1,24 +1,138 @@
+"""The manual's examples run, its links lead somewhere, and its list of names is true."""
+
+import inspect
+import pkgutil
 import re
+import runpy
+import shutil
+import textwrap
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = [
+    path.relative_to(ROOT).as_posix()
+    for pattern in ("README.md", "docs/**/*.md", "examples/**/*.md")
+    for path in sorted(ROOT.glob(pattern))
+]
+BLOCK = re.compile(r"(<!-- not run: [^\n]+ -->\s*)?^ *```python\n(.*?)^ *```", re.S | re.M)
+
+# A reader who copies an example should see no warning from it.
+pytestmark = pytest.mark.filterwarnings(r"error:::(__main__|calib|simulators|surrogates)\b")
+
+
+def read(page):
+    return (ROOT / page).read_text("utf-8")
+
+
+def run(script):
+    try:
+        return runpy.run_path(str(script), run_name="__main__")
+    finally:
+        plt.close("all")
+
+
+def script_of(text):
+    """The blocks to run, each on its own lines of the page. The others need only compile."""
+    script = ""
+    for block in BLOCK.finditer(text):
+        above, code = text.count("\n", 0, block.start(2)), textwrap.dedent(block[2])
+        if block[1]:
+            compile("\n" * above + code, "<not run>", "exec")
+        else:
+            script += "\n" * (above - script.count("\n")) + code
+    return script
+
+
+def test_only_marked_blocks_are_left_out_and_they_must_compile():
+    page = "```python\na = 1\n```\n<!-- not run: why -->\n```python\n{}\n```\n```python\nc = 3\n```"
+    assert script_of(page.format("b = 2")) == "\na = 1\n\n\n\n\n\n\nc = 3\n"
+    with pytest.raises(SyntaxError):
+        script_of(page.format("b ="))
+
+
+def check_tutorial(names):
+    low, high = names["draws"].quantile([0.01, 0.99]).to_dict("records")
+    for name, truth in {"r0": 1.5, "reported": 0.2, "days_ill": 5}.items():
+        assert low[name] < truth < high[name]
+    assert names["draws"]["r0"].corr(names["draws"]["days_ill"]) > 0.5
+    assert names["averted"].quantile(0.05) > 0
+    assert Path("town.html").stat().st_size > 10_000
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if "```python" in read(page)])
+def test_the_examples_on_a_page_run(page, tmp_path_factory):
+    script = tmp_path_factory.mktemp("page") / f"{Path(page).stem}_page.py"
+    script.write_text(script_of(read(page)), "utf-8")
+    names = run(script)
+    if page == "docs/tutorial.md":
+        check_tutorial(names)
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+def test_the_c_example_finds_its_truth(capsys):
+    run(ROOT / "examples/c_program/calibrate.py")
+    found = re.findall(r"fitted +(\S+) +true +(\S+)", capsys.readouterr().out)
+    assert len(found) == 3
+    for fitted, truth in found:
+        assert float(fitted) == pytest.approx(float(truth), rel=0.25)
+
+
+def test_the_allocation_example_beats_its_baselines():
+    plan = run(ROOT / "examples/calibrate_then_allocate.py")["plan"]
+    assert (plan.comparison()["difference_low"] > 0).sum() == 2
+
+
+def anchors(path):
+    headings = re.findall(r"^#+ (.+)", BLOCK.sub("", path.read_text("utf-8")), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    broken = []
+    for file, anchor in re.findall(r'(?:\]\(|src=")(?!https?:)([^)#"]*)#?([^)"]*)', read(page)):
+        target = (ROOT / page).parent / file if file else ROOT / page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            broken.append(f"{file}#{anchor}")
+    assert broken == []
+
+
+def test_the_readme_lists_every_page():
+    manual = read("README.md").partition("## Manual")[2]
+    assert [page for page in PAGES if page.startswith("docs/") and f"({page})" not in manual] == []
+
+
+def shape(signature, listed):
+    """Names, kinds and defaults, but for the defaults that `listed` gives as `...`."""
+    elided = {name for name, each in listed.parameters.items() if each.default is ...}
+    return [
+        (
+            name,
+            each.kind,
+            ... if name in elided and each.default is not each.empty else each.default,
+        )
+        for name, each in signature.parameters.items()
+        if name != "self"
+    ]
 
 
 @pytest.mark.parametrize(
-    ("page", "report"), [("README.md", "fit.html"), ("docs/calibrating.md", "wave.html")]
+    "title", ["calib", "calib.Result", "calib.Study", "calib.methods", "surrogates", "simulators"]
 )
-def test_the_first_examples_run(page, report):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
-    exec("\n".join(blocks), {"__name__": "__main__"})
-    plt.close("all")
-    assert Path(report).stat().st_size > 10_000
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def test_the_api_page_has_every_public_name_with_its_signature(title):
+    owner = pkgutil.resolve_name(title)
+    section = read("docs/api.md").partition(f"## `{title}`\n")[2].partition("\n## ")[0]
+    rows = dict(re.findall(r"^\| `(\w+)(?:\((.*?)\))?` \|", section, re.M))
+    names = getattr(owner, "__all__", None) or [name for name in dir(owner) if name[0] != "_"]
+    assert set(rows) == {name for name in names if not inspect.ismodule(getattr(owner, name))}
+    for name, arguments in rows.items():
+        value = getattr(owner, name)
+        if f"| `{name}(" in section:
+            listed = inspect.signature(eval(f"lambda {arguments}: None"))
+            assert shape(listed, listed) == shape(inspect.signature(value), listed), name
+        else:
+            raised = inspect.isclass(value) and issubclass(value, Exception)
+            assert raised or name == "Result" or not callable(value), f"{name} needs its signature"
