@@ -23,7 +23,7 @@ _SHIFTING = 0.3  # serial correlation of the noise, above which chance may be sh
 # is far from normal noise in the entries, which this measure hardly sees, so there it may be worse.
 _GAIN_IF_SHIFTING, _GAIN_OTHERWISE = -1.0, 0.5
 _EARLIEST = 0.1  # of a step: added to each time, so that one of zero has a logarithm
-# Chance moves a series' times together, so their differences seem very exact. They are its shape,
+# A shift moves a series' times together, so their differences seem very exact. They are its shape,
 # which no model has quite right, so each time is given this share of its noise once more, alone.
 _TIMING_BLUR = 0.3
 
@@ -74,6 +74,7 @@ class Warping:
             self._timed = gain > (_GAIN_IF_SHIFTING if shifting else _GAIN_OTHERWISE)
         if self._timed:
             self._take(forms)
+            self.blur *= shifting
 
     def _serial_correlations(self, near: Neighbourhood) -> Array:
         """For each output, of its noise in neighbouring entries."""
