@@ -15,7 +15,6 @@ def main() -> None:
     covering.add_argument("--sets", type=int, default=200, help="data sets for each problem")
     comparing = commands.add_parser("sbibm", help=two_sample.__doc__)
     comparing.add_argument("--only", nargs="+", choices=TASKS, default=list(TASKS))
-    comparing.add_argument("--draws", type=int, default=10_000, help="for each side of the test")
     comparing.add_argument("--folds", type=int, choices=range(1, 6), default=5, help="to score")
     for command in covering, comparing:
         command.add_argument("--fresh", action="store_true", help="do not reuse calib's results")
@@ -23,7 +22,7 @@ def main() -> None:
     if given.command == "coverage":
         table = coverage.measure(given.only, given.sets, given.fresh)
     else:
-        table = two_sample.measure(given.only, given.draws, given.folds, given.fresh)
+        table = two_sample.measure(given.only, given.folds, given.fresh)
     print(table.round(3).to_string())
 
 

@@ -26,39 +26,31 @@ def fit(name: str, number: int) -> calib.Result:
     )
 
 
-def c2st(reference: Array, draws: Array, scored: int = 5) -> float:
-    """sbibm's classifier two-sample test. An accuracy of 0.5 means that they look alike.
-
-    Scoring fewer than its five folds is quicker and noisier, with the same expectation.
-    """
+def c2st(reference: Array, draws: Array, fold: int) -> float:
+    """One of the five folds of sbibm's test. An accuracy of 0.5 means that they look alike."""
     samples = (np.vstack([reference, draws]) - reference.mean(0)) / reference.std(0, ddof=1)
     labels = np.repeat([0, 1], [len(reference), len(draws)])
     width = 10 * samples.shape[1]
     network = MLPClassifier(hidden_layer_sizes=(width, width), max_iter=10_000, random_state=1)
-    folds = list(KFold(5, shuffle=True, random_state=1).split(samples))[:scored]
-    return float(cross_val_score(network, samples.astype(np.float32), labels, cv=folds).mean())
+    split = list(KFold(5, shuffle=True, random_state=1).split(samples))[fold]
+    return float(cross_val_score(network, samples.astype(np.float32), labels, cv=[split])[0])
 
 
-def score(name: str, number: int, count: int, folds: int, fresh: bool) -> float:
-    drawn = max(count, 2000)  # so that the smaller tests share one fit
+def score(name: str, number: int, folds: int, fresh: bool) -> float:
+    """Scoring fewer than five folds is quicker and noisier, with the same expectation."""
+    reference, folder = observation(name, number)[1], f"posterior/{name}"
 
     def draw() -> Any:
-        return fit(name, number).posterior(drawn).to_numpy().tolist()
+        return fit(name, number).posterior(len(reference)).to_numpy().tolist()
 
-    draws = np.array(cached(f"posterior/{name}/draws-{drawn}-{number}", draw, fresh=fresh))
-    return c2st(observation(name, number)[1][:count], draws[:count], folds)
+    draws = np.array(cached(f"{folder}/draws-{number}", draw, fresh=fresh))
+    accuracies = [
+        cached(f"{folder}/c2st-{number}-{fold}", partial(c2st, reference, draws, fold), fresh=fresh)
+        for fold in range(folds)
+    ]
+    return float(np.mean(accuracies))
 
 
-def measure(names: list[str], count: int, folds: int, fresh: bool) -> pd.DataFrame:
-    rows = {
-        name: [
-            cached(
-                f"posterior/{name}/c2st-{count}-{folds}-{number}",
-                partial(score, name, number, count, folds, fresh),
-                fresh=fresh,
-            )
-            for number in range(1, 11)
-        ]
-        for name in names
-    }
+def measure(names: list[str], folds: int, fresh: bool) -> pd.DataFrame:
+    rows = {name: [score(name, number, folds, fresh) for number in range(1, 11)] for name in names}
     return pd.DataFrame(rows).agg(["mean", "sem", "min", "max"]).T
