@@ -16,7 +16,7 @@ _STUDIES = [
     (Curved(1000, 1000), 600),
     (Curved(1000, 1000, sparse=True), 600),
     (Curved(5, 100_000), 20),
-    (Curved(5, 2000, named=True), 20),
+    (Curved(5, 10_000, named=True), 20),
 ]
 
 

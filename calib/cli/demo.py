@@ -50,7 +50,7 @@ def _calibrate() -> "calib.Result":
         model,
         model.parameters,
         model.observed,
-        budget=40,
+        budget=60,
         condition=lambda outputs: outputs["in_bed"].sum() > 100,  # this outbreak took off
         store=":memory:",
     )

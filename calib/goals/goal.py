@@ -47,5 +47,5 @@ class Goal(ABC):
         """Undo the scaling, and its rounding: a count of zero must not come back as -1e-16."""
         outputs = outcomes * scale + self.offset
         whole = np.rint(outputs)
-        rounding = 4 * np.finfo(float).eps * (abs(outputs) + abs(self.offset))
+        rounding = 4 * np.finfo(float).eps * (abs(outputs) + np.abs(self.offset))
         return np.where(abs(outputs - whole) <= rounding, whole, outputs)

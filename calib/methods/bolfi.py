@@ -73,7 +73,7 @@ class Bolfi(Method):
         if history.asked == 0 and _has_start(space):
             return Proposal(space.origin)
         if len(history) + len(history.pending) >= self.n_initial:
-            evidence = self._evidence(history)
+            evidence = self.evidence(history)
             if len(evidence.rows) >= 2:
                 return Proposal(self._acquire(history, evidence, rng))
         draws = space.sample(rng, 20)
@@ -81,7 +81,7 @@ class Bolfi(Method):
 
     def recommend(self, history: History, state: State, rng: np.random.Generator) -> Recommendation:
         """The run that the surrogate rates best; the lowest record may only have been lucky."""
-        evidence = self._evidence(history)
+        evidence = self.evidence(history)
         if len(evidence.rows) < 2:
             return super().recommend(history, state, rng)
         expected = evidence.discrepancies
@@ -106,7 +106,7 @@ class Bolfi(Method):
     def _smooth(self, evidence: Evidence, rng: np.random.Generator) -> Array:
         """The discrepancy that the surrogate expects at each run."""
 
-    def _evidence(self, history: History) -> Evidence:
+    def evidence(self, history: History) -> Evidence:
         values = history.losses
         if self.discrepancy is not None and isinstance(history.goal, Observations):
             outputs = history.goal.restore(history.outcomes, history.scale)

@@ -1,12 +1,15 @@
 """Noise that is not normal: skewed, curved, or in several lumps."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-from sklearn.mixture import GaussianMixture
 
 from calib.arrays import Array
 from surrogates.component_process import ComponentProcess
+
+if TYPE_CHECKING:
+    from sklearn.mixture import GaussianMixture
 
 _MOST_SUMMARIES = 6
 _RUNS_FOR_EACH_NUMBER = 4  # that a mixture has to learn
@@ -46,8 +49,10 @@ def fit_mixture(process: ComponentProcess, rows: Array) -> NoiseMixture | None:
     return NoiseMixture(process, model.weights_, model.means_ * unit, covariances)
 
 
-def _best_model(errors: Array, most: int, least: int = 1) -> GaussianMixture:
+def _best_model(errors: Array, most: int, least: int = 1) -> "GaussianMixture":
     """By the Bayesian information criterion, adding components until two in a row do not help."""
+    from sklearn.mixture import GaussianMixture  # which takes a second that most fits can save
+
     size, dimension = errors.shape
     numbers = (dimension + 1) * (dimension + 2) // 2
     most = max(min(most, size // (_RUNS_FOR_EACH_NUMBER * numbers)), least)
@@ -62,7 +67,7 @@ def _best_model(errors: Array, most: int, least: int = 1) -> GaussianMixture:
     return best
 
 
-def _scores(model: GaussianMixture, errors: Array) -> Array:
+def _scores(model: "GaussianMixture", errors: Array) -> Array:
     """The gradient of the log density in the mean."""
     offsets = errors[:, None] - model.means_
     return np.einsum("nc,cij,ncj->ni", model.predict_proba(errors), model.precisions_, offsets)

@@ -25,7 +25,7 @@ class ThresholdLikelihood:
     def __init__(self, history: History, method: Method) -> None:
         points, discrepancies = history.points, history.losses
         if isinstance(method, Bolfi):
-            _, points, discrepancies, *_ = method._evidence(history)
+            _, points, discrepancies, *_ = method.evidence(history)
         points, discrepancies = points[-_MOST_RUNS:], discrepancies[-_MOST_RUNS:]
         # The event is the same on any rising scale, and this one tames the worst runs.
         excess = discrepancies - discrepancies.min()

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import mode
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from calib.goals.observations import Observations, root_mean_square
 from calib.posterior.groups import Groups
 from calib.posterior.neighbourhood import Neighbourhood
 
-_MOST_JUDGED = 200  # entries of an output by which its power is chosen
+_MOST_JUDGED = 200  # outputs, and entries of each, by which powers are chosen
 _LARGEST = 1e30
 _FINEST = 1e-4  # of the scale: no output is believed more exactly than this
 _GRAIN = 0.4  # of the step between counts: nor is a count, though every run gave the same
@@ -57,10 +58,14 @@ class Warping:
 
     def choose(self, near: Neighbourhood) -> None:
         """Choose anew, for the runs near the posterior."""
-        if all(len(output.powers) == 1 for output in self._outputs):
+        free = [output for output in self._outputs if len(output.powers) > 1]
+        if not free:
             return
-        for output in self._outputs:
-            output.choose(near)
+        choices = [output.likeliest(near) for output in free[:: 1 + len(free) // _MOST_JUDGED]]
+        if len(choices) < len(free):  # too many to judge one by one
+            choices = [mode(choices)] * len(free)
+        for output, choice in zip(free, choices, strict=True):
+            output.apply(output.powers[choice])
         self._take([output.form for output in self._outputs])
         series = np.array([output.timing is not None for output in self._outputs])
         if not series.any():
@@ -118,19 +123,18 @@ class _Output:
         self._step = count_step(values) if free else 0.0
         self.powers = _powers(values, observed, self._step) if free else [_Power()]
         if noise is None:
-            self._apply(self.powers[-1])
+            self.power: _Power | None = None
+            self.apply(self.powers[-1])
         else:
             deviates = noise.deviates(values.clip(-_LARGEST, _LARGEST), observed)
             self.form = _Form(deviates, np.zeros(len(observed)))
 
-    def choose(self, near: Neighbourhood) -> None:
-        if len(self.powers) > 1:
-            judged = slice(None, None, 1 + len(self._scale) // _MOST_JUDGED)
-            values = self._values[near.rows, judged]
-            least = _GRAIN * self._step + 1e-12 * self._scale[judged]
-            best = max(self.powers, key=lambda power: _score(power, values, least, near))
-            if best != self.power:
-                self._apply(best)
+    def likeliest(self, near: Neighbourhood) -> int:
+        """Which of the powers."""
+        judged = slice(None, None, 1 + len(self._scale) // _MOST_JUDGED)
+        values = self._values[near.rows, judged]
+        least = _GRAIN * self._step + 1e-12 * self._scale[judged]
+        return int(np.argmax([_score(power, values, least, near) for power in self.powers]))
 
     @cached_property
     def timing(self) -> _Form | None:
@@ -151,7 +155,9 @@ class _Output:
         grain = np.full(columns.shape[1], max(_GRAIN * self._step / totals[0], _FINEST))
         return _Form(columns[1:] - columns[0], grain, _TIMING_BLUR)
 
-    def _apply(self, power: _Power) -> None:
+    def apply(self, power: _Power) -> None:
+        if power == self.power:
+            return
         self.power, observed = power, self._observed
         unit = self._scale * power.slope(root_mean_square(observed) or self._scale)
         grain = np.maximum(_GRAIN * self._step * power.slope(observed) / unit, _FINEST)

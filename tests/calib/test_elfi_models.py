@@ -60,7 +60,7 @@ def test_elfis_examples_run_and_keep_their_distance(name):
     history, run = fit.history, fit.records[0]
     values = {name: np.array([value]) for name, value in run.params.items()}
     theirs = model.generate(1, ["d"], values, seed=run.seed)["d"].item()
-    ours = fit.method._evidence(history).discrepancies[0]
+    ours = fit.method.evidence(history).discrepancies[0]
     if fit.method.discrepancy is None:
         ours *= np.sqrt(history.outcomes.shape[1])
     assert ours == pytest.approx(theirs)
