@@ -64,6 +64,18 @@ def invert(covariance: np.ndarray, nugget: np.ndarray) -> tuple[np.ndarray, floa
     raise np.linalg.LinAlgError("The covariance matrix is not positive definite.")
 
 
+def profiled_cost(
+    covariance: np.ndarray, nugget: np.ndarray, outputs: np.ndarray, weight: float
+) -> tuple[float, np.ndarray]:
+    """The negative log likelihood, and its derivative in each entry of K."""
+    whitener, log_determinant = invert(covariance, nugget)
+    precision = whitener.T @ whitener
+    solved = precision @ outputs
+    misfit, freedom = max(np.vdot(outputs, solved), 1e-300), len(outputs) - 1
+    pull = weight / 2 * (precision - freedom / misfit * (solved @ solved.T))
+    return weight / 2 * (freedom * np.log(misfit) + log_determinant), pull
+
+
 def negative_log_posterior(
     logs: np.ndarray,
     prior: Hyperprior,
@@ -71,23 +83,19 @@ def negative_log_posterior(
     outputs: np.ndarray,
     patterns: np.ndarray,
     weight: float,
+    held: np.ndarray | float = 0.0,
 ) -> tuple[float, np.ndarray]:
     """The value and its gradient in `logs`."""
     kernel, mixture = prior.unpack(logs)
     covariance, decay = kernel.with_decay(inputs, inputs)
-    whitener, log_determinant = invert(covariance, mixture @ patterns)
-    precision = whitener.T @ whitener
-    solved = precision @ outputs
-    misfit, freedom = max(np.vdot(outputs, solved), 1e-300), len(inputs) - 1
-    pull = weight / 2 * (precision - freedom / misfit * (solved @ solved.T))  # d value / d K
+    cost, pull = profiled_cost(covariance + held, mixture @ patterns, outputs, weight)
     by_slope = kernel.slopes * (inputs * (pull @ inputs)).sum(axis=0)
     bent = pull * decay
     by_bend = kernel.bends * ((inputs * (bent @ inputs)).sum(axis=0) - bent.sum(axis=1) @ inputs**2)
     parts = [by_slope.sum(), by_bend.sum(), mixture * (patterns @ pull.diagonal())]
     gradient = np.hstack([*parts, by_slope + by_bend, by_bend])
     scores = (logs - prior.centres) / prior.spreads
-    value = weight / 2 * (freedom * np.log(misfit) + log_determinant) + scores @ scores / 2
-    return value, gradient + scores / prior.spreads
+    return cost + scores @ scores / 2, gradient + scores / prior.spreads
 
 
 def fit_hyperparameters(
@@ -98,15 +106,21 @@ def fit_hyperparameters(
     weight: float,
     start: np.ndarray | None = None,
     evaluations: int = 60,
+    held: np.ndarray | float = 0.0,
 ) -> np.ndarray:
-    """The most probable logarithms, for centred `outputs` (n, p) and `patterns` (*, n)."""
+    """The most probable logarithms, for centred `outputs` (n, p) and `patterns` (*, n).
+
+    `held` is a further part of K, which they do not change.
+    """
     if len(inputs) < 3 or not outputs.any():
         return prior.centres
 
     # In units of the prior's spread, and per run, the first step is of a sensible size.
     def objective(scores: np.ndarray) -> tuple[float, np.ndarray]:
         logs = prior.centres + scores * prior.spreads
-        value, gradient = negative_log_posterior(logs, prior, inputs, outputs, patterns, weight)
+        value, gradient = negative_log_posterior(
+            logs, prior, inputs, outputs, patterns, weight, held
+        )
         return value / size, gradient * prior.spreads / size
 
     size = weight * len(inputs)

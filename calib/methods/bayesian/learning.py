@@ -4,15 +4,15 @@
 scatter, relative to the amplitude, and then the trend. It is None for a deterministic simulator.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import minimize
 
 from calib.arrays import Array
 from calib.methods.bayesian.kernel import MOST_GROWTH, RunKernel
-from surrogates.gaussian_process.kernel import CONSTANT, Kernel
-from surrogates.gaussian_process.likelihood import Hyperprior, fit_hyperparameters, invert
+from surrogates.gaussian_process.kernel import CONSTANT
+from surrogates.gaussian_process.likelihood import Hyperprior, fit_hyperparameters, profiled_cost
 from surrogates.gaussian_process.posterior import independent_outputs, principal_scores
 
 _CENTRES, _SPREADS = np.transpose([(-2.0, 4.0), (-3.0, 4.0), (-4.0, 3.0), (-4.0, 3.0), (-5.0, 3.0)])
@@ -47,14 +47,16 @@ class Learner:
         kernel, inputs, coordinates = self.kernel(logs, luck), self._inputs, self._coordinates
         held = kernel(inputs, inputs) + np.diag(kernel.nugget(inputs) - kernel.floor)
         held -= kernel.with_decay(coordinates, coordinates)[0]
-        prior, scores = _HoldingPrior(**vars(self._prior), held=held), _scores(outputs)
+        scores = _scores(outputs)
         pattern, weight = np.ones((1, len(inputs))), independent_outputs(scores)
-        return fit_hyperparameters(prior, coordinates, scores, pattern, weight, logs, _EVALUATIONS)
+        return fit_hyperparameters(
+            self._prior, coordinates, scores, pattern, weight, logs, _EVALUATIONS, held
+        )
 
     def fit_luck(self, logs: Array, luck: Array, outputs: Array) -> Array:
         x, scores = self._coordinates, _scores(outputs)
         rest, terms = self._terms(logs)
-        weight, freedom = independent_outputs(scores), len(x) - 1
+        weight = independent_outputs(scores)
 
         def cost(deviations: Array) -> tuple[float, Array]:
             """The negative log posterior and its gradient, as in `fit_hyperparameters`."""
@@ -62,16 +64,11 @@ class Learner:
             growth = np.exp(np.clip(x @ trend, -MOST_GROWTH, MOST_GROWTH))
             sized = terms * np.exp(sizes)[:, None, None]
             sized[1:] *= np.outer(growth, growth)
-            whitener, log_determinant = invert(rest + sized.sum(axis=0), np.zeros(len(x)))
-            precision = whitener.T @ whitener
-            solved = precision @ scores
-            misfit = max(np.vdot(scores, solved), 1e-300)
-            pull = weight / 2 * (precision - freedom / misfit * (solved @ solved.T))
+            value, pull = profiled_cost(rest + sized.sum(axis=0), np.zeros(len(x)), scores, weight)
             by_run = np.einsum("tij,ij->ti", sized, pull)
             by_trend = 2 * (by_run[1:].sum(axis=0) * (abs(x @ trend) < MOST_GROWTH)) @ x
             gradient = np.append(by_run.sum(axis=1), by_trend) * self._spreads + deviations
-            value = weight * (freedom * np.log(misfit) + log_determinant) + deviations @ deviations
-            return value / 2 / len(x), gradient / len(x)
+            return (value + deviations @ deviations / 2) / len(x), gradient / len(x)
 
         start, bounds = (luck - self._centres) / self._spreads, [(-5, 5)] * len(luck)
         options = {"maxfun": _EVALUATIONS, "maxls": 6, "gtol": 0.1 / len(x), "ftol": 1e-5}
@@ -95,23 +92,3 @@ def reopened(luck: Array) -> Array:
 
 def _scores(outputs: Array) -> Array:
     return principal_scores(outputs - outputs.mean(axis=0))
-
-
-@dataclass(frozen=True)
-class _HoldingKernel(Kernel):
-    held: Array
-
-    def with_decay(self, left: Array, right: Array) -> tuple[Array, Array]:
-        covariance, decay = super().with_decay(left, right)
-        return covariance + self.held, decay
-
-
-@dataclass(frozen=True)
-class _HoldingPrior(Hyperprior):
-    """Adds a fixed matrix to the covariance of the runs."""
-
-    held: Array
-
-    def unpack(self, logs: Array) -> tuple[Kernel, Array]:
-        kernel, nuggets = super().unpack(logs)
-        return _HoldingKernel(**vars(kernel), held=self.held), nuggets
