@@ -16,8 +16,10 @@ from calib.runs import UNKNOWN_SEED, Params, Run
 from calib.space.space import Space, flatten
 
 
-def check_simulator(path: Path | None, stored: Fingerprint, now: Fingerprint) -> None:
-    if changes := differences(stored, now):
+def check_simulator(
+    path: Path | None, stored: Fingerprint, now: Fingerprint, budgets: tuple[Any, Any]
+) -> None:
+    if changes := differences(stored, now, budgets):
         raise StoreError(
             f"The simulator has changed since {path} was written: {'; '.join(changes[:8])}. Use a "
             "new store, or pass same_simulator=True if the change does not affect the outputs."

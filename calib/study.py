@@ -207,7 +207,9 @@ class Study:
         resuming.check_parameters(self.store, runs, self._space)
         stored = facts.get("simulator")
         if runs and identity and stored and not same_simulator:
-            resuming.check_simulator(self.store, stored, identity)
+            resuming.check_simulator(
+                self.store, stored, identity, (facts.get("budget"), self.budget)
+            )
         self._given = draws.prepare(given, self._space.names, facts, begun=bool(runs))
         self._ledger.extend(replace(run, condition_met=True, objective=None) for run in runs)
         if self._ledger.mismatch is not None:

@@ -63,7 +63,8 @@ def _store_notes(recipe: Recipe, study: calib.Study) -> list[str]:
         resuming.check_parameters(recipe.store, runs, study.history().space)
         if facts["simulator"]:
             now = fingerprint(recipe.simulator)
-            resuming.check_simulator(recipe.store, facts["simulator"], now)
+            budgets = facts["budget"], study.budget
+            resuming.check_simulator(recipe.store, facts["simulator"], now, budgets)
     except StoreError as error:
         return [f"`calib run` will not resume. {output.in_terms_of_options(error)}"]
     return [f"`calib run` will go on from the {len(runs)} runs in {recipe.store}"]

@@ -14,7 +14,11 @@ from typing import Any
 
 # By their full names, since a model's own `people.kill(rate)` or `agent.sleep(hours)` matters.
 _STOPS = re.compile(r"exit|sys\.exit|os\.(_exit|abort|kill)")
-_ASIDES = re.compile(r"print|time\.sleep|warnings\.warn|(logging|logger)\.(debug|info|warning)")
+_ASIDES = re.compile(
+    r"print|time\.sleep|warnings\.warn|tqdm\.write"
+    r"|(self\.)?_?(?i:log|logger|logging)\.(debug|info|warning|error|exception)"
+)
+_CLOCKS = re.compile(r"time\.time(_ns)?|(time\.)?(perf_counter|monotonic|process_time)(_ns)?")
 _LIBRARIES = sys.stdlib_module_names | {"calib"}  # wherever they lie, a clone included
 
 
@@ -40,6 +44,9 @@ def reads(function: FunctionType) -> tuple[dict[str, Any], set[str]]:
     positional = reversed(code.co_varnames[: code.co_argcount])
     variables |= zip(positional, reversed(function.__defaults__ or ()), strict=False)
     variables |= function.__kwdefaults__ or {}
+    for name, keys in _keys_read(code).items():
+        if type(held := variables.get(name)) is dict:
+            variables[name] = {key: held[key] for key in keys if key in held}
     idle = _idle_names(code)
     return {name: variables[name] for name in sorted(variables.keys() - idle)}, attributes - idle
 
@@ -84,6 +91,26 @@ def _idle_names(code: CodeType) -> set[str]:
     return set(_names(tree, idle_too=True)) - set(_names(tree, idle_too=False))
 
 
+@functools.lru_cache(1024)
+def _keys_read(code: CodeType) -> dict[str, set[str]]:
+    """The keys of each variable that is used only as `name["key"]` or `name.get("key")`."""
+    keys: dict[str, set[str]] = {}
+    whole: set[str] = set()
+    nodes = list(filter(None, [_tree(code)]))
+    while nodes:
+        match node := nodes.pop():
+            case ast.Subscript(ast.Name(name), ast.Constant(str(key))):
+                keys.setdefault(name, set()).add(key)
+            case ast.Call(ast.Attribute(ast.Name(name), "get"), [ast.Constant(str(key)), *rest]):
+                keys.setdefault(name, set()).add(key)
+                nodes += [*rest, *node.keywords]
+            case ast.Name(name):
+                whole.add(name)
+            case _ if not _is_idle(node):
+                nodes += ast.iter_child_nodes(node)
+    return {name: keys[name] for name in keys.keys() - whole}
+
+
 def _names(node: ast.AST, idle_too: bool) -> Iterator[str]:
     if isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load):
         yield node.id if isinstance(node, ast.Name) else node.attr
@@ -96,6 +123,9 @@ def _is_idle(node: ast.AST) -> bool:
     if isinstance(node, ast.If) and not node.orelse:
         returns = any(isinstance(inner, ast.Return) for inner in ast.walk(node))
         return (_stops(node.body[-1]) and not returns) or all(map(_is_idle, node.body))
+    match node:
+        case ast.BinOp(ast.Call(clock), ast.Sub(), ast.Name() | ast.Attribute()):  # time elapsed
+            return _CLOCKS.fullmatch(ast.unparse(clock)) is not None
     return _stops(node) or isinstance(node, ast.Assert) or _calls(node, _ASIDES)
 
 
@@ -107,6 +137,7 @@ def _calls(node: ast.AST, names: re.Pattern[str]) -> bool:
     """Whether a statement is such a call. Printing to a file may write a program's input."""
     match node:
         case ast.Expr(ast.Call(function, keywords=keywords)):
-            to_file = any(keyword.arg == "file" for keyword in keywords)
+            files = {ast.unparse(keyword.value) for keyword in keywords if keyword.arg == "file"}
+            to_file = files - {"sys.stdout", "sys.stderr"}
             return not to_file and names.fullmatch(ast.unparse(function)) is not None
     return False

@@ -9,6 +9,7 @@ import dataclasses
 import functools
 import inspect
 from collections.abc import Iterator
+from contextlib import suppress
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
@@ -16,6 +17,7 @@ import numpy as np
 
 from calib import plain
 from calib.identity import code
+from calib.identity.fleeting import without_inherited
 from calib.identity.values import digest, is_plain, marks
 
 Fingerprint = dict[str, Any]
@@ -47,8 +49,8 @@ def reach(named: dict[str, Any]) -> Fingerprint:
     return walk.found
 
 
-def differences(stored: Fingerprint, now: Fingerprint) -> list[str]:
-    """A clause for each thing that has changed."""
+def differences(stored: Fingerprint, now: Fingerprint, budgets: tuple[Any, Any]) -> list[str]:
+    """A clause for each thing that has changed, but for the study's own budget, then and now."""
     found = [
         "its source differs"
         if name == "source"
@@ -59,6 +61,8 @@ def differences(stored: Fingerprint, now: Fingerprint) -> list[str]:
     ]
     for part in ("code", "values"):
         for name, was, value in _changed(stored, now, part):
+            if "budget" in name.lower() and (was, value) == budgets:
+                continue
             shown = not isinstance(was, str) and not isinstance(value, str)
             found.append(f"{name} was {was} and is now {value}" if shown else f"{name} differs")
     return found
@@ -87,8 +91,15 @@ class _Walk:
 
     def visit(self, name: str, value: Any, attributes: set[str], depth: int) -> None:
         """Note `value`, of which the code that names it may read these `attributes`."""
-        if depth > _MOST_DEPTH:
-            return
+        if depth <= _MOST_DEPTH:
+            with suppress(Exception):  # an object that cannot be looked into counts for nothing
+                self._note(name, value, attributes, depth)
+
+    def _note(self, name: str, value: Any, attributes: set[str], depth: int) -> None:
+        if isinstance(value, tuple) and hasattr(value, "_asdict"):
+            value = value._asdict()
+        if isinstance(value, dict):
+            value = without_inherited(value)
         if isinstance(value, dict) and _has_few_names(value):
             self.found["values"] |= marks(name, sorted(value))
             for key, item in list(value.items()):

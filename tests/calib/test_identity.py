@@ -10,7 +10,8 @@ import pytest
 import calib
 
 PRELUDE = """
-import dataclasses, functools, pathlib, time, types
+import collections, dataclasses, datetime, functools, logging, os, pathlib, sys
+import tempfile, time, types, weakref
 import numpy as np, pandas as pd
 """
 SETTINGS = {
@@ -38,6 +39,14 @@ SETTINGS = {
     "simulate = lambda p, seed: m(dict(), seed)['in_bed'].sum()",
     "own sleep": "N = {}\ndef simulate(p):\n agent = types.SimpleNamespace(sleep=abs)\n"
     " agent.sleep(N)\n return p['x']",
+    "entry": "C = dict(n={})\ndef simulate(p): return p['x'] * C.get('n', 1)",
+    "new entry": "C = dict.fromkeys('mn'[:{}], 2)\ndef simulate(p): return p['x'] * C.get('n', 1)",
+    "whole dict": "C = dict(n={}, m=1)\ndef simulate(p): return p['x'] * C['m'] * sum(C.values())",
+    "named tuple": "C = collections.namedtuple('C', 'n')({})\ndef simulate(p): return p['x'] * C.n",
+    "model's budget": "BUDGET = 5 * {}\ndef simulate(p): return p['x'] * BUDGET",
+    "today": "DAY = time.strftime('%Y-%m-%d.csv') * {}\ndef simulate(p): return p['x'] * len(DAY)",
+    "past time": "T = datetime.datetime(2020, 1, {}, 9)\ndef simulate(p): return p['x'] * T.day",
+    "variable set": "E = dict(os.environ, SIZE='{}')\ndef simulate(p): return E and p['x']",
     "early return": "N = {}\ndef simulate(p):\n if N > 1:\n  if p: return 0\n  raise KeyError\n"
     " return p['x']",
 }
@@ -54,12 +63,33 @@ NOT_SETTINGS = {
     "scratch": "D = pathlib.Path.cwd() / 'scratch{}'\ndef simulate(p): return D and p['x']",
     "objects": "L = [object() for _ in range({})][-1:]\ndef simulate(p): return L and p['x']",
     "cycle": "L = [{}]\nL.append(L)\ndef simulate(p): return L and p['x']",
+    "unread entry": "C = dict(n=1, workers={})\ndef simulate(p): return p['x'] * C['n']",
+    "generator": "R = np.random.default_rng({})\ndef simulate(p): return p['x'] + R.normal()",
+    "start": "T = time.time()\ndef simulate(p): return T and p['x']",
+    "start date": "T = datetime.datetime.now()\ndef simulate(p): return T and p['x']",
+    "elapsed": "T = time.perf_counter()\ndef simulate(p):\n s = time.perf_counter() - T\n"
+    " return p['x']",
+    "stamp": "D = time.strftime('out/%Y%m%d-%H%M%S-{}')\ndef simulate(p): return D and p['x']",
+    "day's folder": "D = time.strftime('{}_%Y-%m-%d')\nos.mkdir(D)\n"
+    "def simulate(p): return D and p['x']",
+    "stamped log": "F = pathlib.Path('%d-{}.log' % time.time()).resolve()\nF.touch()\n"
+    "def simulate(p): return F and p['x']",
+    "scratch file": "h, F = tempfile.mkstemp(dir='.')\nos.close(h)\n"
+    "def simulate(p): return F and p['x']",
+    "logged": "N, log = {}, logging.getLogger()\ndef simulate(p):\n log.info(N)\n"
+    " print(N, file=sys.stderr)\n return p['x']",
+    "environment": "os.environ['JOB'] = '{}'\nE = dict(os.environ)\n"
+    "def simulate(p): return E and p['x']",
+    "password": "DB_PASSWORD = 'a{}'\ndef simulate(p): return DB_PASSWORD and p['x']",
+    "oddities": "A, B = weakref.proxy(set()), 10**5000\ndef simulate(p): return [A, B] and p['x']",
     "comment": "def size():\n return 1  # {}\nsimulate = lambda p: p['x'] * size()",
 }
 
 
 @pytest.fixture
 def define(monkeypatch):
+    monkeypatch.setenv("JOB", "0")  # so that it is restored
+
     def define(text, value):
         file = Path(f"model{len(list(Path().iterdir()))}.py").resolve()
         file.write_text(PRELUDE + text.format(value) + "\n")
@@ -89,6 +119,12 @@ def test_what_leaves_the_outputs_alone_does_not_prevent_resuming(define, case):
     calibrate(define(NOT_SETTINGS[case], 1), 1)
     calibrate(define(NOT_SETTINGS[case], 2), 1)  # makes no run
     calibrate(define(NOT_SETTINGS[case], 3), 2)
+
+
+def test_the_studys_budget_may_lie_among_the_simulators_settings(define):
+    text = "C = dict(n=1, BUDGET={})\ndef simulate(p): return (lambda c: p['x'] * c['n'])(C)"
+    calibrate(define(text, 1), 1)
+    calibrate(define(text, 2), 2)
 
 
 def test_the_refusal_names_the_value_but_no_text_is_stored(define):
