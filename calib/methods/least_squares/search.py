@@ -15,6 +15,7 @@ from calib.methods.least_squares.solver import MANY_PARAMETERS, Objective, desce
 from calib.methods.starting import tried
 
 _MOST_PARTS = 12
+_TIED = 4.0  # times the variance of the runs' mean; more begins to cost loss
 
 
 class Search:
@@ -47,7 +48,7 @@ class Search:
             self.feasibility.lift()
         # The weight of the model's variance. Many parameters leave it many ways to be wrong.
         caution = (0.5 if final else 0.3) if self._many else (0.1 if final else 0.02)
-        self._objective = Objective(self.model, self.feasibility, caution, self._pull())
+        self._objective = Objective(self.model, self.feasibility, caution, self._pull(final))
         self._at = self._minimise(previous)
         self.optimum = self._points(self._at[None])[0]
         self.outcome = self.model.residuals(self._at[None])[0]
@@ -93,7 +94,7 @@ class Search:
         worthwhile = self.model.noisy and runs > self._space.dimension + 1 and not self._many
         return list(goal.slices.values()) if worthwhile and len(goal.slices) <= _MOST_PARTS else []
 
-    def _pull(self) -> float:
+    def _pull(self, final: bool) -> float:
         """The cost of each squared standard deviation between a point and the start."""
         history, dimension = self._history, self._space.dimension
         if self._focus.zoomed:
@@ -104,7 +105,12 @@ class Search:
         polishing = history.remaining is not None and history.remaining < history.spent / 4
         if outputs < dimension and not polishing:
             worth = max(worth, 1e-3 * outputs * history.losses[:9].min() ** 2)
-        return worth / max(outputs, dimension)
+        pull = worth / max(outputs, dimension)
+        if final and self.model.noisy:
+            # Fits that differ by less than the model's own error are tied. Without this, noise
+            # carries the optimum to the bounds along directions that the data leave open.
+            pull = max(pull, _TIED * self.model.noise / len(self._focus.rows) / dimension)
+        return pull
 
     def _longest_step(self) -> float:
         """In the model's units, for each coordinate."""
