@@ -32,6 +32,7 @@ class Model:
         squares: The summed squared residual at each run, without its noise.
         lowest: The least of those among runs inside the cube.
         amplitude: Turns the posterior's uncertainty into a variance summed over the outputs.
+        least_noise: A run's summed variance, were every part as clean as the cleanest.
         tuning: The hyperparameters and when to learn them again, to pass to the next model.
         trend: The process's mean, once `sharpen` has found one.
     """
@@ -66,6 +67,7 @@ class Model:
         self.tuning, self._mixture = tuning, prior.unpack(tuning["logs"])[1]
         self.posterior, self.amplitude = self._fit(inputs, linked, tuning["logs"])
         self.noise = self.amplitude * self._mixture[0]  # a run's variance, summed over outputs
+        self.least_noise = self.noise
         self.trend: Trend | None = None
 
     def sharpen(self, centre: Array, parts: list[slice]) -> None:
@@ -80,7 +82,10 @@ class Model:
         for linked in (self._linked[:, part] for part in parts):
             runs = inputs[recent], linked[recent], self._run_patterns[:, recent]
             logs = _tuned(self._prior.selective(), *runs, self.tuning["logs"])
-            fits.append(self._fit(inputs, linked, logs)[0])
+            fit, amplitude = self._fit(inputs, linked, logs)
+            fits.append(fit)
+            noise = amplitude * self._prior.unpack(logs)[1][0]
+            self.least_noise = min(self.least_noise, len(parts) * noise)
         self.trend = SideBySide([(fit, tilt(fit, centre)) for fit in fits])
         self.posterior.condition_on(np.zeros_like(self._linked))  # it keeps only its uncertainty
 

@@ -109,7 +109,7 @@ class Search:
         if final and self.model.noisy:
             # Fits that differ by less than the model's own error are tied. Without this, noise
             # carries the optimum to the bounds along directions that the data leave open.
-            pull = max(pull, _TIED * self.model.noise / len(self._focus.rows) / dimension)
+            pull = max(pull, _TIED * self.model.least_noise / len(self._focus.rows) / dimension)
         return pull
 
     def _longest_step(self) -> float:
