@@ -3,6 +3,7 @@ held-out RMSE over the noise, so 1 is perfect."""
 
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -45,7 +46,7 @@ def _cases(factor: int) -> Iterator[Case]:
     ]:
         yield _case(model, train, test, peer)
     many = _sample(rng.random((6 * _POINTS * factor, _INPUTS)), 5)
-    yield _case(surrogates.EluNetwork(), many, test)
+    yield replace(_case(surrogates.EluNetwork(), many, test), name="`EluNetwork`, more data")
     table = surrogates.InterpolationTable()
     design = table.design(upper=np.ones(_INPUTS), pair_levels=5 if factor == 1 else 18)
     yield _case(table, _sample(design, 4), test)

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.fft import idct
 
 import calib
 
 SOLVED = 0.001  # of the loss at the start
-BUDGETS = {1: 100, 8: 400}
+BUDGETS = {1: 120, 8: 400}
 
 
 def broyden(x: np.ndarray) -> np.ndarray:
@@ -26,9 +27,20 @@ def rosenbrock(x: np.ndarray) -> np.ndarray:
     return np.concatenate([10 * (x[1:] - x[:-1] ** 2), 1 - x[:-1]])
 
 
+def mixed_broyden(x: np.ndarray) -> np.ndarray:
+    """Broyden's function in turned coordinates, so that every output follows every parameter."""
+    return broyden(idct(x + 1, norm="ortho") - 1)
+
+
+def long_rosenbrock(x: np.ndarray) -> np.ndarray:
+    return rosenbrock(x)
+
+
 PROBLEMS = {
     broyden: calib.Real(-2, 0, start=-1, size=60),
     rosenbrock: calib.Real(-2, 2, start=0, size=16),
+    mixed_broyden: calib.Real(-4, 2, start=-1, size=60),
+    long_rosenbrock: calib.Real(-2, 2, start=0, size=32),
 }
 
 
