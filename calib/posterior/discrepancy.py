@@ -4,7 +4,7 @@ import numpy as np
 from scipy import fft, special
 
 from calib.arrays import Array
-from calib.posterior.groups import Groups
+from calib.goals.groups import Groups
 from calib.posterior.neighbourhood import Neighbourhood, small_sample_factor
 from calib.posterior.whitening import Whitening
 

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from calib.arrays import Array
+from calib.goals.groups import Groups
 from calib.goals.observations import Observations
 from calib.posterior.discrepancy import share_left
 from calib.posterior.emulator import Emulator
-from calib.posterior.groups import Groups
 from calib.posterior.inference import Inference
 from surrogates.component_process import ComponentProcess
 

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from calib.arrays import Array
+from calib.goals.groups import Groups
 from calib.history import History
-from calib.posterior.groups import Groups
 from calib.posterior.inference import Inference
 from calib.posterior.summaries import leading_axes
 from surrogates.component_process import ComponentProcess, regress

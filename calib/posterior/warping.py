@@ -9,9 +9,9 @@ import numpy as np
 from scipy.linalg import eigh
 
 from calib.arrays import Array
+from calib.goals.groups import Groups
 from calib.goals.noise import Noise
 from calib.goals.observations import Observations, root_mean_square
-from calib.posterior.groups import Groups
 from calib.posterior.neighbourhood import Neighbourhood
 
 _MOST_JUDGED = 200  # outputs, and entries of each, by which powers are chosen

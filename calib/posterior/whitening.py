@@ -5,7 +5,7 @@ from scipy.linalg import eigh
 from scipy.ndimage import uniform_filter1d
 
 from calib.arrays import Array
-from calib.posterior.groups import Groups
+from calib.goals.groups import Groups
 from calib.posterior.neighbourhood import Neighbourhood
 
 _WINDOWS = 1, 5, 21

@@ -15,9 +15,9 @@ from scipy import special
 
 from calib.arrays import Array
 from calib.confirmation import Verdict
+from calib.goals.groups import Groups
 from calib.goals.observations import Observations
 from calib.history import History
-from calib.posterior.groups import Groups
 
 EXACT = 1e-6  # a scaled residual that counts as none
 NEAR = 1.5  # times the floor; a fit further off is never said to be at it

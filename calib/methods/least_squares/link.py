@@ -3,6 +3,7 @@
 import numpy as np
 
 from calib.arrays import Array
+from calib.goals.groups import Groups
 from calib.goals.observations import Observations
 from calib.history import History
 
@@ -19,11 +20,11 @@ class Link:
         goal = history.goal
         assert isinstance(goal, Observations)
         self._target = goal.offset / history.scale
-        starts = np.array([part.start for part in goal.slices.values()])
-        size = _size_by_output(self._target, starts)
+        groups = Groups.of(goal)
+        size = _size_by_output(self._target, groups)
         floor = 1e-3 * size
         if noisy:
-            scatter = _size_by_output(history.outcomes[history.best_row()], starts)
+            scatter = _size_by_output(history.outcomes[history.best_row()], groups)
             floor = np.clip(1.5 * scatter, 0.1 * size, 1.5 * size)
         self._size = np.where(size > 0, size, 1.0)
         self._knee = abs(self._target) + np.where(size > 0, floor, 1.0)
@@ -53,7 +54,6 @@ class Link:
         return linked + np.clip(working - linked, -most, most)
 
 
-def _size_by_output(values: Array, starts: Array) -> Array:
+def _size_by_output(values: Array, groups: Groups) -> Array:
     """For each entry, the root mean square of the named output that it belongs to."""
-    counts = np.diff(starts, append=len(values))
-    return np.sqrt(np.add.reduceat(values**2, starts) / counts).repeat(counts)
+    return groups.spread(np.sqrt(groups.mean(values**2)))
