@@ -5,10 +5,10 @@ import os
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
-import numba
 import numpy as np
 import pandas as pd
 
+from ._compiled import compiled
 from ._parameters import resolve
 from .tables import read_table
 
@@ -92,7 +92,7 @@ def _forcing(name: str, series: Any, index: pd.Index) -> np.ndarray:
     return values
 
 
-@numba.njit(cache=True)
+@compiled()
 def _runoff(
     rainfall: np.ndarray,
     evaporation: np.ndarray,

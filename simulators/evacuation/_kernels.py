@@ -1,12 +1,12 @@
 """Compiled inner loops. In every table, column 0 is a value and the rest are its derivatives."""
 
 import numpy as np
-from numba import njit
 
+from .._compiled import compiled
 from .graph import Flags, Floats, Integers
 
 # Infinite values mark closed states, so the flags that assume finite numbers stay off.
-_compiled = njit(cache=True, fastmath={"contract", "arcp"}, error_model="numpy")
+_compiled = compiled(fastmath={"contract", "arcp"}, error_model="numpy")
 
 
 @_compiled

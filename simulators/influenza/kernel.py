@@ -14,9 +14,9 @@ allocation only moves the threshold that they must pass.
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 from numba.extending import register_jitable
 
+from .._compiled import compiled
 from .population import (
     CHILD_GROUPS,
     HOUSEHOLDS_PER_CLUSTER,
@@ -248,7 +248,7 @@ def infection_days(
     return infected
 
 
-@njit(cache=True, error_model="numpy", nogil=True, no_cfunc_wrapper=True, _nrt=False)
+@compiled(error_model="numpy", nogil=True, no_cfunc_wrapper=True, _nrt=False)
 def _run(
     population: Population,
     scenario: Scenario,

@@ -1,10 +1,11 @@
 """The compiled inner loops. Import this module where it is first needed: Numba loads slowly."""
 
 import numpy as np
-from numba import njit
+
+from .._compiled import compiled
 
 
-@njit(cache=True)
+@compiled()
 def fill_urns(
     urn: np.ndarray, weights: np.ndarray, first: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -22,7 +23,7 @@ def fill_urns(
     return items, running
 
 
-@njit(cache=True)
+@compiled()
 def draw_from_urns(
     first: np.ndarray, items: np.ndarray, running: np.ndarray, urn: np.ndarray, uniform: np.ndarray
 ) -> np.ndarray:
@@ -40,7 +41,7 @@ def draw_from_urns(
     return drawn
 
 
-@njit(cache=True)
+@compiled()
 def draw_with_repeats(
     odds: np.ndarray,
     repeats: np.ndarray,
@@ -60,7 +61,7 @@ def draw_with_repeats(
     return drawn
 
 
-@njit(cache=True)
+@compiled()
 def descend(nodes: np.ndarray, roots: np.ndarray, x: np.ndarray) -> np.ndarray:
     """The leaf that each row of `x` reaches from its own root."""
     leaves = np.empty(len(roots), np.int32)
@@ -73,7 +74,7 @@ def descend(nodes: np.ndarray, roots: np.ndarray, x: np.ndarray) -> np.ndarray:
     return leaves
 
 
-@njit(cache=True)
+@compiled()
 def most_shared(
     first: np.ndarray,
     items: np.ndarray,
@@ -102,7 +103,7 @@ def most_shared(
     return winners
 
 
-@njit(cache=True)
+@compiled()
 def gather_runs(values: np.ndarray, sources: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """Join runs of `values`: the one that begins at `sources[i]` goes to `offsets[i]`."""
     joined = np.empty(offsets[-1], values.dtype)

@@ -1,12 +1,12 @@
 """The inner loop: one random choice for each agent."""
 
 import numpy as np
-from numba import njit
 
+from .._compiled import compiled
 from .city import Array
 
 
-@njit(cache=True)
+@compiled()
 def _uniform(key: np.uint64, agent: int) -> float:
     """The `agent`-th number of the SplitMix64 stream (Steele, Lea and Flood 2014) at `key`."""
     bits = key + np.uint64(agent) * np.uint64(0x9E3779B97F4A7C15)
@@ -15,7 +15,7 @@ def _uniform(key: np.uint64, agent: int) -> float:
     return np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
 
 
-@njit(cache=True)
+@compiled()
 def draw(key: np.uint64, agents: Array, table: Array, firsts: Array, rows: Array) -> Array:
     """Choose in proportion to the product over `t` of `table[firsts[t] + rows[t, agent]]`.
 
