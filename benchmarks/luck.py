@@ -16,7 +16,7 @@ from scipy.stats import qmc
 
 import calib
 from benchmarks.common import cached
-from calib.arrays import Array
+from calib.support.arrays import Array
 from surrogates import GaussianProcess
 from surrogates.improvement import expected_improvement
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from calib.arrays import Array
+from calib.support.arrays import Array
 
 
 def dfols(referee: Any, *, radius: float, mode: str = "plain") -> None:

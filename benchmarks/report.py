@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 import calib
-from calib.arrays import Array
 from calib.report import Evidence, findings
+from calib.support.arrays import Array
 
 _NOISE = 0.1
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 import calib
-from calib.arrays import Array
+from calib.support.arrays import Array
 
 
 @dataclass(frozen=True)

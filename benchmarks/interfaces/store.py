@@ -7,7 +7,7 @@ from functools import partial
 import calib
 from benchmarks.interfaces.inputs import Curved, calibrate
 from benchmarks.interfaces.timing import Case, Table, at_two_sizes
-from calib.run_table import run_table
+from calib.analysis.run_table import run_table
 from simulators import write_table
 
 _MODEL = Curved(10, 100)

@@ -16,7 +16,7 @@ from sklearn.neural_network import MLPRegressor
 
 import surrogates
 from benchmarks.interfaces.timing import Case, Table, at_two_sizes
-from calib.arrays import Array
+from calib.support.arrays import Array
 
 _NOISE, _POINTS, _INPUTS, _HELD_OUT = 0.02, 50, 7, 2000
 

@@ -16,9 +16,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPRegressor
 
 import calib
-from calib.arrays import Array
-from calib.posterior.sampling import sample
-from calib.space.space import Space
+from calib.inference.sampling import sample
+from calib.problem.space.space import Space
+from calib.support.arrays import Array
 
 Generator = np.random.Generator
 

@@ -15,7 +15,7 @@ from scipy import special, stats
 from scipy.integrate import odeint
 
 import calib
-from calib.arrays import Array
+from calib.support.arrays import Array
 
 Task = tuple[dict[str, Any], Callable[[Array, np.random.Generator], Array]]
 

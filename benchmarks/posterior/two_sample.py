@@ -11,7 +11,7 @@ from sklearn.neural_network import MLPClassifier
 import calib
 from benchmarks.common import cached
 from benchmarks.posterior.tasks import TASKS, observation
-from calib.arrays import Array
+from calib.support.arrays import Array
 
 
 def fit(name: str, number: int) -> calib.Result:

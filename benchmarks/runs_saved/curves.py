@@ -5,7 +5,7 @@ from scipy.special import expit
 
 from benchmarks.runs_saved.problem import Outputs, Problem
 from calib import Real
-from calib.arrays import Array
+from calib.support.arrays import Array
 
 _TIMES = np.linspace(0, 10, 40)
 

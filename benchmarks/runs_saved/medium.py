@@ -6,7 +6,7 @@ from scipy.special import softmax
 
 from benchmarks.runs_saved.problem import Outputs, Problem, poisson
 from calib import Real
-from calib.arrays import Array
+from calib.support.arrays import Array
 
 
 def age_groups() -> Problem:

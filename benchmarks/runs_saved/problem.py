@@ -13,9 +13,9 @@ from scipy.optimize import least_squares
 
 import calib
 from benchmarks.common import cached
-from calib.arrays import Array
-from calib.goals.observations import Observations
-from calib.space.space import Space
+from calib.problem.goals.observations import Observations
+from calib.problem.space.space import Space
+from calib.support.arrays import Array
 
 Outputs = dict[str, Array]
 

@@ -8,7 +8,7 @@ import simulators
 from benchmarks.common import data_folder
 from benchmarks.runs_saved.problem import Outputs, Problem, poisson, sampled
 from calib import Integer, Real
-from calib.arrays import Array
+from calib.support.arrays import Array
 
 
 def outbreak() -> Problem:

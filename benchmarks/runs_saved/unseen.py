@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.runs_saved.problem import Outputs, Problem, poisson
 from calib import Real
-from calib.arrays import Array
+from calib.support.arrays import Array
 
 
 @numba.njit(cache=True)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 import calib
-from calib.arrays import Array
+from calib.support.arrays import Array
 from simulators import Tours
 
 SEEDS = range(5)

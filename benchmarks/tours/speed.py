@@ -9,9 +9,9 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.mixture import GaussianMixture
 
 from benchmarks.tours.problem import PAPER_RUNS, case_for
-from calib.history import History
 from calib.methods import BolfiMixture
-from calib.process import one_thread
+from calib.records.history import History
+from calib.support.process import one_thread
 from simulators import Tours
 from surrogates import expected_improvement
 

@@ -11,8 +11,8 @@ import pandas as pd
 import calib
 from benchmarks.common import cached
 from benchmarks.vaccine.scenarios import OTHERS, PAPER, SCALE, TARGET, Scenario
-from calib.arrays import Array
 from calib.methods.hsaga.table_design import Box
+from calib.support.arrays import Array
 
 # After each run a search yields a function that gives its recommendation.
 Search = Iterator[Callable[[], Any]]

@@ -8,8 +8,8 @@ import numpy as np
 
 import calib
 from benchmarks.common import cached
-from calib.arrays import Array
-from calib.space.space import Space
+from calib.problem.space.space import Space
+from calib.support.arrays import Array
 from simulators import Influenza
 
 NATION = 22_120_000

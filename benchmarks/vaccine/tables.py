@@ -18,9 +18,9 @@ import calib
 import surrogates
 from benchmarks.common import cached
 from benchmarks.vaccine.scenarios import NATION
-from calib.arrays import Array
 from calib.methods.hsaga.evolution import Settings, evolve
-from calib.space.space import Space
+from calib.problem.space.space import Space
+from calib.support.arrays import Array
 from simulators import Influenza
 
 SCALE = 200

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import calib
 from calib.cli import output
-from calib.errors import SimulatorError, StoreError
+from calib.support.errors import SimulatorError, StoreError
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from calib.cli.study_file.recipe import Recipe
-    from calib.running.call import Finished
+    from calib.execution.call import Finished
 
 _MOST_ROWS = 60
 
@@ -29,7 +29,7 @@ def check(study: output.StudyPath = output.STUDY, as_json: output.AsJson = False
 
 
 def _examine(recipe: Recipe) -> dict[str, Any]:
-    from calib.earlier import add_earlier
+    from calib.study.earlier import add_earlier
 
     with _study(recipe) as study:
         trial = study.ask()  # before the earlier runs, so that it is the starting point
@@ -53,8 +53,8 @@ def _study(recipe: Recipe) -> calib.Study:
 
 
 def _store_notes(recipe: Recipe, study: calib.Study) -> list[str]:
-    from calib import resuming
-    from calib.identity.fingerprints import fingerprint
+    from calib.records import resuming
+    from calib.records.identity.fingerprints import fingerprint
 
     facts, runs = recipe.stored()
     if not runs:
@@ -71,7 +71,7 @@ def _store_notes(recipe: Recipe, study: calib.Study) -> list[str]:
 
 
 def _try(recipe: Recipe, trial: calib.Trial) -> Finished:
-    from calib.running.choosing import make_runner
+    from calib.execution.choosing import make_runner
 
     finished = make_runner(recipe.simulator, workers=1, timeout=recipe.timeout).run_once(trial)
     if finished.failure is not None:
@@ -88,18 +88,18 @@ def _failed(trial: calib.Trial, failure: str | None) -> SimulatorError:
 def _outputs(study: calib.Study) -> pd.DataFrame:
     import pandas as pd
 
-    from calib.goals.observations import Observations
-    from calib.run_table import cells
+    from calib.analysis.run_table import cells
+    from calib.problem.goals.observations import Observations
 
     goal, run = study.history().goal, study.runs[0]
     if isinstance(goal, Observations) and run.usable:
-        return goal.table().assign(simulated=goal.values(run))
+        return goal.table().assign(simulated=goal.values(run.outputs, None))
     return pd.DataFrame(cells(run.outputs), columns=["output", "simulated"])
 
 
 def _text(found: dict[str, Any]) -> str:
-    from calib.run_table import label_text
-    from calib.space.space import flatten
+    from calib.analysis.run_table import label_text
+    from calib.problem.space.space import flatten
 
     values = [f"  {name} = {value}" for name, value in flatten(found["params"])]
     lines = [f"The trial run took {found['seconds']:.3g} s, with seed {found['seed']} and"]

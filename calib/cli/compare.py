@@ -11,7 +11,7 @@ import typer
 import calib
 import surrogates
 from calib.cli import output
-from calib.errors import listing, suggestion
+from calib.support.errors import listing, suggestion
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -74,8 +74,8 @@ def _model(name: str) -> Any:
 
 
 def _read(path: Path, names: list[str]) -> pd.DataFrame:
+    from calib.analysis.run_table import run_table
     from calib.cli.study_file import data, schema
-    from calib.run_table import run_table
 
     if (store := output.store_of(path)) != path:
         return run_table(calib.load(store))
@@ -83,7 +83,7 @@ def _read(path: Path, names: list[str]) -> pd.DataFrame:
 
 
 def _bases(columns: Any) -> list[str]:
-    from calib.run_table import split
+    from calib.analysis.run_table import split
 
     return [split(column)[0] for column in columns]
 
@@ -107,7 +107,7 @@ def _usual_outputs(table: pd.DataFrame) -> list[str]:
 
 
 def _usual_inputs(table: pd.DataFrame, outputs: list[str]) -> list[str]:
-    from calib.run_table import BOOKKEEPING
+    from calib.analysis.run_table import BOOKKEEPING
 
     if "run_kind" in table:  # in an export, only outputs follow it
         table = table.loc[:, :"run_kind"]

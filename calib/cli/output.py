@@ -11,7 +11,7 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from calib.errors import OutputMismatch, SimulatorError, StoreError
+from calib.support.errors import OutputMismatch, SimulatorError, StoreError
 
 SIMULATOR_FAILED, BAD_INPUT, STORE_REFUSED, INTERRUPTED = 1, 2, 3, 130
 STUDY = Path("study.toml")

@@ -36,7 +36,7 @@ def export(
 ) -> None:
     """Write every run, with its parameters and outputs. `calib run --earlier` reads it again."""
     with output.explained(as_json):
-        from calib.run_table import run_table
+        from calib.analysis.run_table import run_table
         from simulators import write_table
 
         store, to = _file_may_come_first(store, to, _TABLES)
@@ -72,7 +72,7 @@ def report(
 
 def standing(result: calib.Result) -> dict[str, Any]:
     """A study's state, counts and best point, for scripts."""
-    from calib.store import in_use
+    from calib.records.store import in_use
 
     counts = Counter("earlier" if run.kind == "imported" else run.status for run in result.records)
     done, budget = counts["ok"] + counts["failed"], result.settings["budget"]

@@ -10,7 +10,7 @@ import typer
 import calib
 from calib.cli import output
 from calib.cli.results import standing
-from calib.errors import OutputMismatch
+from calib.support.errors import OutputMismatch
 
 if TYPE_CHECKING:
     from calib.cli.study_file.recipe import Recipe

@@ -4,16 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from calib.goals.goal import Goal
-from calib.goals.observations import Observations
-from calib.history import History
+from calib.inference.emulator import Emulator
+from calib.inference.neighbourhood import MOST_SAMPLED
+from calib.inference.placement import place
 from calib.methods.base import Method, Proposal, Recommendation, State
 from calib.methods.least_squares.method import LeastSquares
 from calib.methods.starting import tried
-from calib.posterior.emulator import Emulator
-from calib.posterior.neighbourhood import MOST_SAMPLED
-from calib.posterior.placement import place
-from calib.space.space import Space
+from calib.problem.goals.goal import Goal
+from calib.problem.goals.observations import Observations
+from calib.problem.space.space import Space
+from calib.records.history import History
 
 _SEARCH_EVERY = 5  # at the floor, the search keeps one run in this many
 _SEARCH_EVERY_ABOVE_FLOOR = 2

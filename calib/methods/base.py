@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from calib.arrays import Array
-from calib.goals.goal import Goal
-from calib.history import History
-from calib.space.space import Space
+from calib.problem.goals.goal import Goal
+from calib.problem.space.space import Space
+from calib.records.history import History
+from calib.support.arrays import Array
 
 State = dict[str, Any]
 
@@ -63,6 +63,10 @@ class Method(ABC):
         best = int(np.argmin(np.where(inside | ~inside.any(), losses, np.inf)))
         row, loss = int(sites[best]), float(losses[best])
         return Recommendation(history.points[row], loss, row, loss, means[best])
+
+    def discrepancies(self, history: History) -> tuple[Array, Array]:
+        """Points, and the number by which the method judged the run at each."""
+        return history.points, history.losses
 
     def describe(self) -> str:
         """The method and its settings. A stored state is used only while this stays the same."""

@@ -11,17 +11,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from calib.arrays import Array
-from calib.errors import whole_number
-from calib.goals.goal import Goal
-from calib.goals.observations import Observations
-from calib.goals.outputs import UNNAMED, is_named
-from calib.history import History
 from calib.methods.base import Method, Proposal, Recommendation, State
 from calib.methods.feasibility import Feasibility
 from calib.methods.starting import tried
 from calib.methods.visits import among
-from calib.space.space import Space
+from calib.problem.goals.goal import Goal
+from calib.problem.goals.observations import Observations
+from calib.problem.goals.outputs import UNNAMED, is_named
+from calib.problem.space.space import Space
+from calib.records.history import History
+from calib.support.arrays import Array
+from calib.support.errors import whole_number
 
 
 class Evidence(NamedTuple):
@@ -78,6 +78,10 @@ class Bolfi(Method):
                 return Proposal(self._acquire(history, evidence, rng))
         draws = space.sample(rng, 20)
         return Proposal(draws[np.argmax(is_new(draws, history))])
+
+    def discrepancies(self, history: History) -> tuple[Array, Array]:
+        evidence = self.evidence(history)
+        return evidence.points, evidence.discrepancies
 
     def recommend(self, history: History, state: State, rng: np.random.Generator) -> Recommendation:
         """The run that the surrogate rates best; the lowest record may only have been lucky."""

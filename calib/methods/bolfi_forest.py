@@ -8,13 +8,13 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 import surrogates
-from calib.arrays import Array
-from calib.errors import whole_number
-from calib.goals.goal import Goal
-from calib.history import History
 from calib.methods.bolfi import Bolfi, Evidence, is_new
 from calib.methods.seeding import seeded_copy
-from calib.space.space import Space
+from calib.problem.goals.goal import Goal
+from calib.problem.space.space import Space
+from calib.records.history import History
+from calib.support.arrays import Array
+from calib.support.errors import whole_number
 
 
 @dataclass(frozen=True, kw_only=True)

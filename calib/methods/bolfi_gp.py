@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from calib.arrays import Array
-from calib.goals.goal import Goal
-from calib.history import History
 from calib.methods.bolfi import Bolfi, Evidence, is_new
 from calib.methods.seeding import draw_seed
-from calib.space.space import Space
+from calib.problem.goals.goal import Goal
+from calib.problem.space.space import Space
+from calib.records.history import History
+from calib.support.arrays import Array
 
 # ELFI's exploration weight holds iteration ** (2 * parameters + 2), which must fit in a float.
 MOST_PARAMETERS = 50

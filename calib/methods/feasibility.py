@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from calib.arrays import Array
-from calib.history import History
+from calib.records.history import History
+from calib.support.arrays import Array
 from surrogates.gaussian_process.likelihood import Hyperprior, fit_hyperparameters
 from surrogates.gaussian_process.posterior import Posterior
 

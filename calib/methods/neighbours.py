@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from calib.arrays import Array
-from calib.space.allocation import Allocation
-from calib.space.space import Space
+from calib.problem.space.allocation import Allocation
+from calib.problem.space.space import Space
+from calib.support.arrays import Array
 
 
 def neighbours(

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 from calib import methods
-from calib.errors import listing, suggestion
-from calib.goals.goal import Goal
-from calib.goals.objective import Objective
 from calib.methods.base import Method
+from calib.problem.goals.goal import Goal
+from calib.problem.goals.objective import Objective
+from calib.support.errors import listing, suggestion
 
 _BY_NAME: dict[str, Callable[[Goal], Method]] = {
     "auto": lambda goal: methods.Bayesian() if isinstance(goal, Objective) else methods.Auto(),

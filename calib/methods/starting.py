@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from calib.arrays import Array
-from calib.history import History
+from calib.records.history import History
+from calib.support.arrays import Array
 
 
 def tried(history: History) -> Array:

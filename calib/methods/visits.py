@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from calib.arrays import Array
-from calib.history import History
+from calib.records.history import History
+from calib.support.arrays import Array
 
 _BY_ROW = ("ids", "seeds", "points", "outcomes", "losses", "inside")
 _SAME = 1e-9

@@ -11,17 +11,19 @@ import pandas as pd
 from scipy.special import ndtri
 
 import surrogates
-from calib import summary
-from calib.fidelity import fidelity
-from calib.goals.observations import Observations
-from calib.posterior.neighbourhood import small_sample_factor
-from calib.posterior.threshold import by_threshold
+from calib.analysis import summary
+from calib.analysis.comparison import comparison
+from calib.analysis.directions import Directions, directions
+from calib.analysis.fidelity import fidelity
+from calib.inference.neighbourhood import small_sample_factor
+from calib.inference.threshold import by_threshold
+from calib.problem.goals.observations import Observations
+from calib.problem.space.space import flatten
 from calib.report import failures, floor, margins
 from calib.report.trend import Trend, trend
-from calib.space.space import flatten
 
 if TYPE_CHECKING:
-    from calib.result import Result
+    from calib.analysis.record import Record
 
 DRAWS = 1000  # as many as `predict` takes, so that the two share them
 
@@ -39,7 +41,7 @@ class Evidence:
         names: The values that were searched, as in the columns of `runs`.
     """
 
-    def __init__(self, result: Result) -> None:
+    def __init__(self, result: Record) -> None:
         self.result, self.history = result, result.history
         self.calibrating = isinstance(result.history.goal, Observations)
         self.by_threshold = by_threshold(result.settings["method"])
@@ -133,6 +135,18 @@ class Evidence:
         leading = slice(max(round(summaries.determined), 1))
         present = small_sample_factor(summaries.near.spare) if inference.emulator.noisy else 1.0
         return float(1 - np.sqrt(noise / (present * noise + doubt))[leading].mean())
+
+    @cached_property
+    def comparison(self) -> pd.DataFrame:
+        return comparison(self.result)
+
+    @cached_property
+    def directions(self) -> Directions:
+        return directions(self.result)
+
+    @cached_property
+    def notes(self) -> list[str]:
+        return summary.notes(self.result)
 
     @cached_property
     def trend(self) -> Trend | None:

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from calib.allocations.finding import find
+from calib.analysis.allocations.finding import find
 from calib.report.wording import number, setting
 
 if TYPE_CHECKING:
-    from calib.result import Result
+    from calib.analysis.record import Record
 
 _LIBRARIES = "calib-toolkit", "numpy", "scipy", "pandas", "scikit-learn", "matplotlib"
 _KINDS = {True: "deterministic", False: "noisy", None: "not yet known to be noisy or deterministic"}
 
 
-def settings(result: Result) -> dict[str, str]:
+def settings(result: Record) -> dict[str, str]:
     given, goal = result.settings, result.settings["goal"]
     seconds = [run.seconds for run in result.records if run.seconds is not None]
     kinds = Counter(run.kind for run in result.records)
@@ -44,7 +44,7 @@ def settings(result: Result) -> dict[str, str]:
     return shown | {"Reported with": f"{libraries}, Python {platform.python_version()}"}
 
 
-def priors(result: Result) -> list[tuple[str, str]]:
+def priors(result: Record) -> list[tuple[str, str]]:
     """Each parameter as it was declared, those held fixed too."""
     return [
         (key if isinstance(key, str) else ", ".join(key), _prior(described))
@@ -52,7 +52,7 @@ def priors(result: Result) -> list[tuple[str, str]]:
     ]
 
 
-def allocations(result: Result) -> dict[str, pd.DataFrame]:
+def allocations(result: Record) -> dict[str, pd.DataFrame]:
     """For each allocation a row for each group: its `cap`, then the best's and each baseline's."""
     tables, policies = {}, {"best": result.best, **result.settings.get("baselines", {})}
     for name, described in result.settings["parameters"].items():
@@ -63,7 +63,7 @@ def allocations(result: Result) -> dict[str, pd.DataFrame]:
     return tables
 
 
-def allocated(result: Result) -> list[str]:
+def allocated(result: Record) -> list[str]:
     """The columns of `runs` that belong to allocations."""
     space = result.history.space
     return [label for columns, _ in space.allocations for label in space.labels()[columns]]

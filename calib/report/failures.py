@@ -5,7 +5,7 @@ import re
 import pandas as pd
 from scipy.special import comb
 
-from calib.runs import Run
+from calib.records.runs import Run
 
 _CHANCE = 0.01  # that some parameter parts the failures from the rest by accident
 

@@ -18,9 +18,9 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
-from calib import plots
-from calib.allocations.shades import plot_allocations
-from calib.baselines import BEST
+from calib.analysis import plots
+from calib.analysis.allocations.shades import plot_allocations
+from calib.problem.baselines import BEST
 from calib.report.evidence import Evidence
 from calib.report.wording import count, label
 
@@ -244,7 +244,7 @@ def _draw_pair(axes: Axes, draws: pd.DataFrame, best: pd.Series) -> None:
 
 
 def _baselines(evidence: Evidence) -> Iterator[Panel]:
-    table = evidence.result.comparison().drop(index=BEST).dropna(subset="difference").head(20)
+    table = evidence.comparison.drop(index=BEST).dropna(subset="difference").head(20)
 
     def draw(axes: Axes) -> None:
         rows = range(len(table))

@@ -13,11 +13,11 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from calib.arrays import Array
-from calib.confirmation import Verdict
-from calib.goals.groups import Groups
-from calib.goals.observations import Observations
-from calib.history import History
+from calib.problem.goals.groups import Groups
+from calib.problem.goals.observations import Observations
+from calib.records.history import History
+from calib.records.verdict import Verdict
+from calib.support.arrays import Array
 
 EXACT = 1e-6  # a scaled residual that counts as none
 NEAR = 1.5  # times the floor; a fit further off is never said to be at it

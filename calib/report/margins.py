@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from calib.arrays import Array
+from calib.support.arrays import Array
 
 _ENDS = 0.05, 0.95
 _WIDE = 0.7  # of the prior's width: the data have not even halved the variance

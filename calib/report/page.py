@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING
 
 import jinja2
 
-from calib.process import one_thread
 from calib.report import facts, failures, wording
 from calib.report.evidence import Evidence
 from calib.report.verdict import findings
+from calib.support.process import one_thread
 
 if TYPE_CHECKING:
-    from calib.result import Result
+    from calib.analysis.record import Record
 
 
-def write(result: Result, path: str | os.PathLike[str]) -> Path:
+def write(result: Record, path: str | os.PathLike[str]) -> Path:
     """Write the report on `result`, making its folder if need be, and return its path."""
     path = Path(path)
     is_store = (

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from calib.history import History
+from calib.records.history import History
 
 _LEAST_RUNS = 9
 _WORTHWHILE = 0.01  # of the loss, or of its spread over the runs if that is less

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from calib.baselines import BEST
+from calib.problem.baselines import BEST
 from calib.report import floor
 from calib.report.evidence import Evidence
 from calib.report.wording import count, interval, names, number
@@ -169,7 +169,7 @@ def _determined(evidence: Evidence) -> Answer:
     if len(loose):
         reasons.append(f"The data and the runs so far barely narrow the prior of {names(loose)}.")
     if len(loose) > _MANY:
-        found = evidence.result.directions()
+        found = evidence.directions
         reasons.append(
             f"The data fix about {count(found.determined, 'combination')} of the parameters."
         )
@@ -257,7 +257,7 @@ def _matched(evidence: Evidence) -> Answer:
 
 
 def _baselines(evidence: Evidence) -> Answer:
-    table = evidence.result.comparison().drop(index=BEST)
+    table = evidence.comparison.drop(index=BEST)
     beaten, better = table["difference_low"] > 0, table["difference_high"] < 0
     reason = " ".join(_against(name, row) for name, row in table.head(5).iterrows())
     if beaten.all():

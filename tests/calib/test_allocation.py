@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import calib
-from calib.space.space import Space
+from calib.problem.space.space import Space
 
 CAPS = {"young": 30, "middle": 50, "old": 100}
 

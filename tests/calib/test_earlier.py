@@ -5,8 +5,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import calib
-from calib.earlier import add_earlier
-from calib.run_table import run_table
+from calib.analysis.run_table import run_table
+from calib.study.earlier import add_earlier
 from simulators import read_table, write_table
 
 DATES = pd.date_range("2024-01-30", periods=4)

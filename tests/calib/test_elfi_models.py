@@ -8,9 +8,9 @@ from elfi.examples import ma2
 from scipy import stats
 
 import calib
-from calib.goals.observations import Observations
 from calib.methods import BolfiMixture
-from calib.space.space import Space
+from calib.problem.goals.observations import Observations
+from calib.problem.space.space import Space
 from surrogates import ForestMixture
 
 QUIET = {"store": ":memory:", "progress": False}

@@ -14,7 +14,7 @@ from calib.methods import Hsaga
 from calib.methods.hsaga import genes
 from calib.methods.hsaga.evolution import Settings, evolve
 from calib.methods.hsaga.table_design import Box
-from calib.space.space import Space
+from calib.problem.space.space import Space
 
 DOSES = calib.Allocation(40, [20, 10, 30, 40])
 MIXED = {"doses": DOSES, "rate": (0, 1), "day": calib.Integer(0, 9)}

@@ -15,7 +15,7 @@ from calib.methods.least_squares.model import Model
 from calib.methods.least_squares.slopes import tilt
 from calib.methods.least_squares.solver import Objective
 from calib.methods.least_squares.sparsity import normal_stand_in
-from calib.space.space import Space
+from calib.problem.space.space import Space
 from surrogates.gaussian_process.kernel import Kernel
 from surrogates.gaussian_process.posterior import Posterior
 

@@ -320,7 +320,7 @@ def test_fidelity_scores_held_out_losses():
 
 def test_fidelity_of_a_calibration_is_that_of_its_loss():
     import surrogates
-    from calib.fidelity import fidelity
+    from calib.analysis.fidelity import fidelity
 
     times = np.arange(40)
     fit = calib.calibrate(

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import calib
-from calib.goals.observations import Observations
+from calib.problem.goals.observations import Observations
 
 FAMILIES = [
     (calib.Normal(2.0), lambda mean: stats.norm(mean, 2.0)),

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import calib
-from calib.runs import run_seed
-from calib.space.space import Space
+from calib.problem.space.space import Space
+from calib.records.runs import run_seed
 
 DRAWS = 2000
 

@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from calib.posterior.sampling import sample
-from calib.space.space import Space
+from calib.inference.sampling import sample
+from calib.problem.space.space import Space
 from surrogates.component_process import Basis, ComponentProcess
 from surrogates.gaussian_process.kernel import Kernel
 

@@ -15,15 +15,15 @@ from scipy import stats
 
 import calib
 import simulators
-from calib import tables
-from calib.confirmation import Verdict
-from calib.goals.objective import Objective
-from calib.goals.observations import Observations
-from calib.history import Ledger
+from calib.analysis import tables
+from calib.problem.goals.objective import Objective
+from calib.problem.goals.observations import Observations
+from calib.problem.space.space import Space
+from calib.records.history import Ledger
+from calib.records.runs import Run
+from calib.records.verdict import Verdict
 from calib.report import Evidence, failures, findings, floor, margins, wording
 from calib.report.trend import trend
-from calib.runs import Run
-from calib.space.space import Space
 
 X = np.linspace(-1, 1, 24)
 RANGES = {"a": (-2, 2), "b": (-2, 2)}

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import calib
-from calib import plots
+from calib.analysis import plots
 from simulators import Outbreak
 
 

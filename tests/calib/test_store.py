@@ -16,7 +16,7 @@ from hypothesis.extra import numpy as npst
 from scipy import stats
 
 import calib
-from calib import plain
+from calib.support import plain
 
 TIMES = np.linspace(0, 4, 12)
 RANGES = {"z": (0.5, 5.0), "a": (0.0, 1.0)}

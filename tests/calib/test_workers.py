@@ -18,8 +18,8 @@ import psutil
 import pytest
 
 import calib
-from calib.running import guard, workers
-from calib.running.choosing import make_runner
+from calib.execution import guard, workers
+from calib.execution.choosing import make_runner
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="uses signals and sh")
 RANGES, OBSERVED = {"a": (0, 1), "b": (0, 1)}, [0.3, 0.9, 1.5]

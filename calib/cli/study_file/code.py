@@ -14,8 +14,8 @@ import numpy as np
 
 import simulators
 from calib.cli.study_file.schema import Simulator
-from calib.errors import SimulatorError, listing, suggestion
-from calib.identity.fingerprints import fingerprint
+from calib.records.identity.fingerprints import fingerprint
+from calib.support.errors import SimulatorError, listing, suggestion
 
 _BUNDLED = ("Evacuation", "Hymod", "Influenza", "Outbreak", "Schedules", "Tours")
 

@@ -8,9 +8,9 @@ from typing import Any
 import pandas as pd
 
 import calib
+from calib.analysis.run_table import BOOKKEEPING, run_table, split
 from calib.cli.study_file.schema import Observed, Table
-from calib.goals.outputs import by_name
-from calib.run_table import BOOKKEEPING, run_table, split
+from calib.problem.goals.outputs import by_name
 from simulators import match_columns, read_table
 from simulators.command.outputs import Output
 from simulators.command.printed import OutputError

@@ -10,9 +10,9 @@ import pandas as pd
 
 import calib
 from calib.cli.study_file import code, data, schema
-from calib.errors import StoreError
-from calib.goals.outputs import by_name
-from calib.store import Store
+from calib.problem.goals.outputs import by_name
+from calib.records.store import Store
+from calib.support.errors import StoreError
 
 
 @dataclass(frozen=True)

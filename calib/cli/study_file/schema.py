@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from calib.errors import listing, suggestion
+from calib.support.errors import listing, suggestion
 
 MOST_BYTES = 16 * 2**20
 

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from calib.arrays import Array
-from calib.history import History
 from calib.methods.bayesian.opening import keeps_first_seed
 from calib.methods.visits import among
+from calib.records.history import History
+from calib.support.arrays import Array
 
 _LONGEST = 6  # longer blocks waste fewer runs on each seed's level, shorter ones see more seeds
 _UNUSUAL = 4  # times further from the mean

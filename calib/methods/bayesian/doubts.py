@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from calib.arrays import Array
 from calib.methods.bayesian.kernel import RunKernel
+from calib.support.arrays import Array
 from surrogates.gaussian_process.posterior import Posterior
 
 

@@ -21,7 +21,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from calib.arrays import Array
+from calib.support.arrays import Array
 from surrogates.gaussian_process.kernel import CONSTANT, Kernel
 
 MOST_GROWTH = 4.0  # of log g

@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import minimize
 
-from calib.arrays import Array
 from calib.methods.bayesian.kernel import MOST_GROWTH, RunKernel
+from calib.support.arrays import Array
 from surrogates.gaussian_process.kernel import CONSTANT
 from surrogates.gaussian_process.likelihood import Hyperprior, fit_hyperparameters, profiled_cost
 from surrogates.gaussian_process.posterior import independent_outputs, principal_scores

@@ -7,12 +7,12 @@ point and its rivals, so under noise it may well be made far from them.
 import numpy as np
 from scipy.special import exprel
 
-from calib.arrays import Array
-from calib.history import History
 from calib.methods.bayesian.kernel import UNUSED_SEED
 from calib.methods.bayesian.model import Model
 from calib.methods.feasibility import Feasibility
 from calib.methods.neighbours import neighbours
+from calib.records.history import History
+from calib.support.arrays import Array
 from surrogates.improvement import expected_improvement
 
 _RIVALS = 48

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from calib.arrays import Array
+from calib.support.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from calib.arrays import Array
-from calib.goals.goal import Goal
-from calib.goals.objective import Objective
-from calib.history import History
 from calib.methods.base import Method, Proposal, Recommendation, State
 from calib.methods.bayesian import repeats
 from calib.methods.bayesian.blocks import next_block, unusual_block
@@ -24,7 +20,11 @@ from calib.methods.bayesian.search import lowest
 from calib.methods.feasibility import Feasibility
 from calib.methods.starting import far_point, tried
 from calib.methods.visits import among
-from calib.space.space import Space
+from calib.problem.goals.goal import Goal
+from calib.problem.goals.objective import Objective
+from calib.problem.space.space import Space
+from calib.records.history import History
+from calib.support.arrays import Array
 
 _MARGIN = 1.5
 _RECHECK_GROWTH = 1.3

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from calib.arrays import Array
-from calib.history import History
 from calib.methods.bayesian.doubts import Doubts
 from calib.methods.bayesian.kernel import UNUSED_SEED, RunKernel, with_seeds
 from calib.methods.bayesian.learning import Learner, reopened
 from calib.methods.bayesian.link import Link
 from calib.methods.bayesian.parts import parts_of
 from calib.methods.visits import usual_excess
-from calib.runs import UNKNOWN_SEED
+from calib.records.history import History
+from calib.records.runs import UNKNOWN_SEED
+from calib.support.arrays import Array
 from surrogates.gaussian_process.posterior import Posterior
 
 _MOST_RUNS = 240

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from calib.arrays import Array
-from calib.history import History
 from calib.methods.starting import far_point, first_step
+from calib.records.history import History
+from calib.support.arrays import Array
 
 _MOST_RUNS = 12
 _FEW_COORDINATES = 20  # beyond these, draws from the whole box say little about the start

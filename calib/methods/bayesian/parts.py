@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from calib.arrays import Array
-from calib.goals.objective import Objective
-from calib.history import History
+from calib.problem.goals.objective import Objective
+from calib.records.history import History
+from calib.support.arrays import Array
 
 _EXACT = 1e-9
 _SPARE_RUNS = 2  # more runs than weights, so that an exact fit is no accident

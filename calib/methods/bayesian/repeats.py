@@ -7,11 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from calib.arrays import Array
-from calib.history import History
 from calib.methods.bayesian.model import Model
 from calib.methods.bayesian.opening import keeps_first_seed
 from calib.methods.visits import among, without_extremes
+from calib.records.history import History
+from calib.support.arrays import Array
 
 _EXTREME_REPEATS = 2
 

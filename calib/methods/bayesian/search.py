@@ -3,12 +3,12 @@
 import numpy as np
 from scipy.optimize import minimize
 
-from calib.arrays import Array
-from calib.history import History
 from calib.methods.bayesian.model import Model
 from calib.methods.feasibility import Feasibility
 from calib.methods.hsaga.evolution import Settings, evolve
 from calib.methods.neighbours import neighbours
+from calib.records.history import History
+from calib.support.arrays import Array
 
 _HSAGA = Settings(generations=8)  # it starts from the last search's end, so a few suffice
 

@@ -9,10 +9,10 @@ import numpy as np
 from deap import algorithms, base
 from deap.tools import crossover, selection
 
-from calib.arrays import Array
 from calib.methods.hsaga import genes
-from calib.space.allocation import Allocation
-from calib.space.space import Space
+from calib.problem.space.allocation import Allocation
+from calib.problem.space.space import Space
+from calib.support.arrays import Array
 
 _TOURNAMENT = 2
 _CROSSOVER_RATE = 0.8

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from calib.arrays import Array
 from calib.methods.hsaga.breeding import Breeder
-from calib.space.space import Space
+from calib.problem.space.space import Space
+from calib.support.arrays import Array
 
 _COOLING = 0.93
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from calib.errors import whole_number
-from calib.history import History
 from calib.methods.base import Method, Proposal, Recommendation, State
 from calib.methods.hsaga.evolution import Settings
 from calib.methods.hsaga.on_simulator import OnSimulator
 from calib.methods.hsaga.on_surrogate import OnSurrogate
+from calib.records.history import History
+from calib.support.errors import whole_number
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from calib.arrays import Array
-from calib.history import History
 from calib.methods.base import Method, Proposal, Recommendation, State
 from calib.methods.hsaga.breeding import Breeder
 from calib.methods.hsaga.evolution import Evolution, Settings, distinct, first_batch
 from calib.methods.starting import tried
 from calib.methods.visits import among
+from calib.records.history import History
+from calib.support.arrays import Array
 
 
 @dataclass(frozen=True)

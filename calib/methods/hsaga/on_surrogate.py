@@ -13,9 +13,6 @@ from sklearn.multioutput import MultiOutputRegressor
 from sklearn.utils import get_tags
 
 import surrogates
-from calib.arrays import Array
-from calib.goals.condensed import Condensed
-from calib.history import History
 from calib.methods.base import Method, Proposal, Recommendation, State
 from calib.methods.feasibility import Feasibility
 from calib.methods.hsaga.evolution import Settings, distinct, evolve
@@ -24,6 +21,9 @@ from calib.methods.neighbours import neighbours
 from calib.methods.seeding import seeded_copy
 from calib.methods.starting import far_point, tried
 from calib.methods.visits import among, without_extremes
+from calib.problem.goals.condensed import Condensed
+from calib.records.history import History
+from calib.support.arrays import Array
 
 _TRAINING_SHARE = 0.4  # of the search's runs
 _MOST_TRAINING_RUNS = 1000

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from calib.arrays import Array
-from calib.space.allocation import Allocation
-from calib.space.space import Space
+from calib.problem.space.allocation import Allocation
+from calib.problem.space.space import Space
+from calib.support.arrays import Array
 
 _LEVELS = ((26, 5), (11, 5), (9, 4), (7, 3), (5, 2), (3, 2), (3, 1), (2, 1))  # single and pair
 _BUDGET_SHARE = 0.75

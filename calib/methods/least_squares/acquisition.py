@@ -13,9 +13,9 @@ to directions not yet tried, and moves away from pending runs, which count as ma
 
 import numpy as np
 
-from calib.arrays import Array
 from calib.methods.least_squares.solver import Curvature, Objective
 from calib.methods.starting import unexplored
+from calib.support.arrays import Array
 from surrogates.gaussian_process.likelihood import invert
 
 

@@ -10,9 +10,9 @@ from typing import Self
 
 import numpy as np
 
-from calib.arrays import Array
-from calib.history import History
 from calib.methods.least_squares.frame import Frame
+from calib.records.history import History
+from calib.support.arrays import Array
 
 
 def capacity(dimension: int) -> int:

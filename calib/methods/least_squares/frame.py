@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from calib.arrays import Array
-from calib.space.ranges import Real
-from calib.space.space import Space
+from calib.problem.space.ranges import Real
+from calib.problem.space.space import Space
+from calib.support.arrays import Array
 
 _WIDEST_RATIO = 100.0
 _TOWARDS_LOG = 2 / 3

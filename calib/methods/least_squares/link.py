@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from calib.arrays import Array
-from calib.goals.groups import Groups
-from calib.goals.observations import Observations
-from calib.history import History
+from calib.problem.goals.groups import Groups
+from calib.problem.goals.observations import Observations
+from calib.records.history import History
+from calib.support.arrays import Array
 
 
 class Link:

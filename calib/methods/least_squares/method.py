@@ -4,17 +4,17 @@ from dataclasses import asdict
 
 import numpy as np
 
-from calib.arrays import Array
-from calib.goals.goal import Goal
-from calib.goals.observations import Observations
-from calib.history import History, varying_counts
 from calib.methods.base import Method, Proposal, Recommendation, State
 from calib.methods.least_squares.focus import Attempt, Focus, capacity
 from calib.methods.least_squares.model import Model
 from calib.methods.least_squares.search import Search
 from calib.methods.least_squares.solver import MANY_PARAMETERS
 from calib.methods.starting import far_point, first_step
-from calib.space.space import Space
+from calib.problem.goals.goal import Goal
+from calib.problem.goals.observations import Observations
+from calib.problem.space.space import Space
+from calib.records.history import History, varying_counts
+from calib.support.arrays import Array
 
 _FIRST_STEP = 0.5  # in prior standard deviations, for each coordinate
 

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from calib.arrays import Array
-from calib.history import History
 from calib.methods.least_squares.focus import Focus, seems_noisy
 from calib.methods.least_squares.link import Link
 from calib.methods.least_squares.slopes import tilt
 from calib.methods.least_squares.trend import SideBySide, Trend
+from calib.records.history import History
+from calib.support.arrays import Array
 from surrogates.gaussian_process.likelihood import Hyperprior, fit_hyperparameters
 from surrogates.gaussian_process.posterior import Posterior, independent_outputs, principal_scores
 

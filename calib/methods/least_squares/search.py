@@ -3,9 +3,6 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from calib.arrays import Array
-from calib.goals.observations import Observations
-from calib.history import History
 from calib.methods.base import State
 from calib.methods.feasibility import Feasibility
 from calib.methods.least_squares.acquisition import Information
@@ -13,6 +10,9 @@ from calib.methods.least_squares.focus import Focus
 from calib.methods.least_squares.model import Model
 from calib.methods.least_squares.solver import MANY_PARAMETERS, Objective, descend
 from calib.methods.starting import tried
+from calib.problem.goals.observations import Observations
+from calib.records.history import History
+from calib.support.arrays import Array
 
 _MOST_PARTS = 12
 _TIED = 4.0  # times the variance of the runs' mean; more begins to cost loss

@@ -9,9 +9,9 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.special import softmax
 
-from calib.arrays import Array
 from calib.methods.least_squares.sparsity import normal_stand_in, tails_are_heavy
 from calib.methods.least_squares.trend import Tilt
+from calib.support.arrays import Array
 from surrogates.gaussian_process.posterior import Posterior
 
 _FEWEST_PARAMETERS = 9  # with fewer, d runs cost little

@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack
 
-from calib.arrays import Array
 from calib.methods.feasibility import Feasibility
 from calib.methods.least_squares.model import Model
+from calib.support.arrays import Array
 
 MANY_PARAMETERS = 50  # above this, the work of a proposal is cut where it buys little
 

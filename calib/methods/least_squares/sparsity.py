@@ -13,7 +13,7 @@ an output, so no output needs a factorisation of its own (Rangan, Schniter and F
 
 import numpy as np
 
-from calib.arrays import Array
+from calib.support.arrays import Array
 
 _VARIANCES = np.array([0.02, 0.2, 1, 10], np.float32)[:, None, None]
 _ROUNDS = 6

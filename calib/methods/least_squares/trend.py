@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from calib.arrays import Array
+from calib.support.arrays import Array
 from surrogates.gaussian_process.kernel import Kernel
 from surrogates.gaussian_process.posterior import Posterior
 

@@ -1,0 +1,1 @@
+"""Tables, diagnostics and plots of a frozen record."""

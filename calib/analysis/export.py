@@ -1,0 +1,35 @@
+"""Draws in ArviZ's format."""
+
+from typing import Any
+
+import numpy as np
+
+from calib.inference.inference import Inference
+
+_CHAINS = 4
+
+
+def to_arviz(inference: Inference, n: int, seed: int | None) -> Any:
+    try:
+        import arviz
+    except ImportError as error:
+        raise ImportError(
+            "to_arviz needs ArviZ. Install it with: pip install 'calib-toolkit[arviz]'"
+        ) from error
+    space, goal = inference.history.space, inference.emulator.goal
+    # Each chain is a population of its own, so that R-hat can tell when they disagree.
+    seeds = np.random.default_rng(inference.seed if seed is None else seed).integers(
+        2**31, size=_CHAINS
+    )
+    chains = [[space.decode(point) for point in inference.points(n, int(s))] for s in seeds]
+    posterior = {
+        name: np.array([[_numbers(draw[name]) for draw in chain] for chain in chains])
+        for name in space.names
+        if name not in space.fixed
+    }
+    observed = {name: output.values for name, output in goal.outputs.items()}
+    return arviz.from_dict(posterior=posterior, observed_data=observed)
+
+
+def _numbers(value: Any) -> Any:
+    return list(value.values()) if isinstance(value, dict) else value

@@ -1,0 +1,113 @@
+"""A study at one moment: its runs, and what follows from them."""
+
+from __future__ import annotations
+
+import copy
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from calib.analysis import tables
+from calib.methods.base import Method
+from calib.problem.space.parameter import Params
+from calib.records.history import History
+from calib.records.runs import Run
+from calib.records.verdict import Verdict
+
+if TYPE_CHECKING:
+    from calib.inference.inference import Inference
+
+
+class Record:
+    """What tables, plots and the report read. It never changes.
+
+    Attributes:
+        store: The study's file, or None if it was kept in memory.
+        settings: The study's set-up, as plain data.
+        method: The method that made the search; for a loaded study, the default one.
+        records: Every run as an object, by id. `runs` has them as a table.
+        history: The usable runs as arrays.
+        verdict: The best point and the evidence for it, or None before any usable run.
+    """
+
+    def __init__(
+        self,
+        records: list[Run],
+        history: History,
+        verdict: Verdict | None,
+        settings: dict[str, Any],
+        store: Path | None,
+        method: Method,
+    ) -> None:
+        self.records, self.history, self.verdict = records, history, verdict
+        self.settings, self.store, self.method = settings, store, method
+
+    @property
+    def best(self) -> Params:
+        """The parameters whose mean outputs are best, by name."""
+        return copy.deepcopy(self._decided().params)
+
+    @property
+    def loss(self) -> float:
+        """The loss of the mean outputs at `best`: measured once confirmed, until then predicted."""
+        return self._decided().loss
+
+    @cached_property
+    def runs(self) -> pd.DataFrame:
+        """A row for each run: `id`, `status`, `seed`, `loss`, and a column for each parameter.
+
+        Then come `run_kind` (search, confirmation, baseline or imported), the text of a `failure`
+        and, if the study has a condition, `condition_met`.
+        """
+        return tables.runs(self.records, self.history, self.settings["conditioned"])
+
+    @cached_property
+    def outputs(self) -> list[Any]:
+        """All that each run returned, by id; None where it returned nothing."""
+        return [copy.deepcopy(run.outputs) for run in self.records]
+
+    def fit_table(self) -> pd.DataFrame:
+        """Each observation beside the `fitted` mean and the range of the runs at `best`."""
+        return tables.fit(self.history, self._decided())
+
+    def progress_table(self) -> pd.DataFrame:
+        """The `loss` of each usable run, and the `lowest` so far."""
+        return tables.progress(self.records, self.history)
+
+    def posterior(self, n: int = 2000, *, seed: int | None = None) -> pd.DataFrame:
+        """`n` draws, with a column for each parameter as in `runs`. No run is made for them.
+
+        They count the simulator's noise, the observations' and the surrogate's own error.
+        """
+        return self.inference.table(n, seed)
+
+    def predict(self, level: float = 0.9) -> pd.DataFrame:
+        """Bands from the surrogate, a row for each observation.
+
+        `mean` is the expected output under the posterior. With probability `level` it lies between
+        `mean_low` and `mean_high`, and a new observation between `low` and `high`.
+        """
+        from calib.inference.prediction import predict
+
+        return predict(self.inference, level)
+
+    @cached_property
+    def inference(self) -> Inference:
+        """The fitted model behind `posterior` and `predict`."""
+        from calib.inference.inference import Inference
+        from calib.inference.threshold import by_threshold
+
+        history, discrepancies = self.history, None
+        if by_threshold(self.settings["method"]):
+            discrepancies = self.method.discrepancies(history)
+        return Inference(history, self.settings["seed"], discrepancies)
+
+    def _decided(self) -> Verdict:
+        if self.verdict is None:
+            raise ValueError(
+                f"None of the study's {len(self.records)} runs is usable yet, so there is no best "
+                "point. See `runs` for their status."
+            )
+        return self.verdict

@@ -1,0 +1,51 @@
+"""Which parameters move which outputs."""
+
+import numpy as np
+import pandas as pd
+
+from calib.inference.inference import Inference
+from calib.inference.summaries import leading_axes
+from calib.problem.goals.groups import Groups
+from calib.records.history import History
+from calib.support.arrays import Array
+from surrogates.component_process import ComponentProcess, regress
+
+_POINTS = 50  # at which slopes are taken
+_MOST_RUNS = 300
+
+
+def of_outputs(inference: Inference) -> pd.DataFrame:
+    """Slopes of each observed output, over the posterior."""
+    emulator, space = inference.emulator, inference.history.space
+    near = emulator.near
+    parts = [
+        rows @ leading_axes(rows, near.trust, 100).T if rows.shape[1] > 1 else rows
+        for rows in emulator.warping.groups.split(emulator.warping.deviations[near.rows])
+    ]
+    process = ComponentProcess(near.basis, np.hstack(parts))
+    squares = sum(
+        (near.by_coordinate(process.linearise(at)[1]) * space.spread) ** 2
+        for at in near.inputs(inference.points(1000)[:_POINTS])
+    )
+    by_output = Groups([rows.shape[1] for rows in parts]).sum(np.transpose(squares))
+    return _shares(by_output, space.labels(), list(emulator.goal.slices))
+
+
+def of_objective(history: History) -> pd.DataFrame:
+    """Slopes of the objective, over the runs."""
+    space = history.space
+    if len(history) < 3:
+        raise ValueError(
+            f"The study has {len(history)} usable runs, and sensitivity needs three or more. "
+            "Raise the budget."
+        )
+    rows = np.random.default_rng(0).permutation(len(history))[:_MOST_RUNS]
+    inputs = (history.points[rows] - 0.5) / space.spread
+    process = regress(inputs, history.losses[rows], (-6.0, 4.0), _MOST_RUNS)
+    squares = np.sum([process.linearise(at)[1][0] ** 2 for at in inputs], axis=0)
+    return _shares(squares[:, None], space.labels(), ["objective"])
+
+
+def _shares(squares: Array, labels: list[str], outputs: list[str]) -> pd.DataFrame:
+    table = pd.DataFrame(squares, pd.Index(labels, name="parameter"), outputs)
+    return (table / table.sum()).fillna(0.0)

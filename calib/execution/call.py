@@ -1,0 +1,70 @@
+"""Calling the simulator once."""
+
+import inspect
+import time
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from calib.records.runs import Trial
+
+
+@dataclass(frozen=True)
+class Finished:
+    """How a trial ended: with `outputs`, or with the text of a `failure`."""
+
+    trial: Trial
+    outputs: Any = None
+    failure: str | None = None
+    seconds: float | None = None
+
+
+class Call:
+    """Calls a simulator on a trial, giving it the seed if it takes one."""
+
+    def __init__(self, simulator: Callable[..., Any]) -> None:
+        if not callable(simulator):
+            raise ValueError(
+                f"simulator is {simulator!r:.200}, but must be a function of (params, seed). "
+                "Pass the function itself, as the first argument."
+            )
+        self._simulator = simulator
+        self._seed_by = _seed_convention(simulator)
+
+    def __call__(self, trial: Trial) -> Finished:
+        positional = (trial.seed,) if self._seed_by == "position" else ()
+        named = {"seed": trial.seed} if self._seed_by == "name" else {}
+        started = time.perf_counter()
+        try:
+            outputs = self._simulator(trial.params, *positional, **named)
+        except (Exception, SystemExit):
+            return Finished(trial, None, traceback.format_exc(), time.perf_counter() - started)
+        return Finished(trial, outputs, None, time.perf_counter() - started)
+
+
+def _seed_convention(simulator: Callable[..., Any]) -> str | None:
+    try:
+        signature = inspect.signature(simulator)
+    except ValueError:  # compiled code that does not say
+        return "position"
+    seed = signature.parameters.get("seed")
+    # An optional second argument with another name is a setting, and must not get the seed.
+    attempts: list[tuple[str | None, tuple[int, ...], dict[str, int]]] = [
+        (None, (0,), {}),
+        ("position", (0, 0), {}),
+    ]
+    if seed is not None and seed.kind is seed.POSITIONAL_ONLY:
+        attempts.reverse()
+    elif seed is not None:
+        attempts = [("name", (0,), {"seed": 0})]
+    for convention, positional, named in attempts:
+        try:
+            signature.bind(*positional, **named)
+        except TypeError:
+            continue
+        return convention
+    raise ValueError(
+        f"The simulator takes {signature}, but is called with (params, seed) or (params), where "
+        "params is a dict. Wrap it: lambda params, seed: simulator(**params)."
+    )

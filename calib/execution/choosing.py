@@ -1,0 +1,41 @@
+"""From the arguments `workers`, `timeout` and `executor` to a runner."""
+
+from collections.abc import Callable
+from numbers import Real
+from typing import Any
+
+from calib.execution.call import Call
+from calib.execution.runner import InProcess, Runner
+from calib.support.errors import whole_number
+
+
+def make_runner(
+    simulator: Callable[..., Any],
+    *,
+    workers: int | None = None,
+    timeout: float | None = None,
+    executor: Any = None,
+) -> Runner:
+    """Check the arguments. Nothing starts until a run is submitted."""
+    if workers is None and timeout is None and executor is None:
+        return InProcess(simulator)
+    from calib.execution.executors import OnExecutor
+    from calib.execution.workers import MOST_WORKERS, Workers
+
+    Call(simulator)  # refuses here what every worker would
+    count = None if workers is None else whole_number("workers", workers, 1)
+    if timeout is not None:
+        if isinstance(timeout, bool) or not isinstance(timeout, Real) or not float(timeout) > 0:
+            raise ValueError(
+                f"timeout is {timeout!r}, but must be a positive number of seconds. "
+                "For no limit, leave it out."
+            )
+        timeout = float(timeout)
+    if executor is not None:
+        return OnExecutor(simulator, executor, count, timeout)
+    if (count or 1) > MOST_WORKERS:
+        raise ValueError(
+            f"workers is {count}, past the limit of {MOST_WORKERS} on one machine. "
+            "Use fewer, or pass a cluster as executor."
+        )
+    return Workers(simulator, count or 1, timeout)

@@ -1,0 +1,62 @@
+"""What every way of making runs provides, and the plainest one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+from calib.execution.call import Call, Finished
+from calib.records.runs import Trial
+from calib.support import plain
+
+
+class Runner(ABC):
+    """Makes runs. Waiting is apart from collecting, so that Ctrl-C can stop only the first."""
+
+    def capacity(self) -> int:
+        """How many runs to keep going at once."""
+        return 1
+
+    @abstractmethod
+    def submit(self, trial: Trial) -> None:
+        """Start a run."""
+
+    @abstractmethod
+    def wait(self, *others: Future[Any]) -> None:
+        """Block until a run has ended, there is room for more, or one of `others` is done."""
+
+    @abstractmethod
+    def collect(self) -> list[Finished]:
+        """Runs that have ended, without waiting. It is empty only if none is left to collect."""
+
+    def close(self) -> None:  # noqa: B027
+        """Stop whatever is still running."""
+
+    def run_once(self, trial: Trial) -> Finished:
+        """Make one run, and close."""
+        with closing(self):
+            self.submit(trial)
+            self.wait()
+            (finished,) = self.collect()
+        return finished
+
+
+class InProcess(Runner):
+    """One run at a time, in this process."""
+
+    def __init__(self, simulator: Callable[..., Any]) -> None:
+        self._call = Call(simulator)
+        self._ended: list[Finished] = []
+
+    def submit(self, trial: Trial) -> None:
+        self._trial = trial
+
+    def wait(self, *others: Future[Any]) -> None:
+        self._ended.append(self._call(self._trial))
+
+    def collect(self) -> list[Finished]:
+        ended, self._ended = self._ended, []
+        # Copies, since a simulator may fill the same array on its next run.
+        return [replace(finished, outputs=plain.copy(finished.outputs)) for finished in ended]

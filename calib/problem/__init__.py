@@ -1,0 +1,1 @@
+"""What the user states: parameters, priors, observations, error models and objectives."""

@@ -1,0 +1,22 @@
+"""Which goal a study's arguments, or its store, describe."""
+
+from typing import Any
+
+from calib.problem.goals.goal import Goal
+from calib.problem.goals.objective import Objective, ObjectiveSpec, StoredObjective
+from calib.problem.goals.observations import Observations
+
+
+def from_arguments(observed: Any, scale: Any, noise: Any, objective: ObjectiveSpec) -> Goal:
+    if observed is not None:
+        if objective is not None:
+            raise ValueError("A study fits observed or minimises objective, not both. Drop one.")
+        return Observations(observed, scale, noise)
+    if scale is not None or noise is not None:
+        raise ValueError("scale and noise describe observations. Pass observed too, or drop them.")
+    return Objective(objective)
+
+
+def from_description(description: dict[str, Any]) -> Goal:
+    kind = Observations if "observed" in description else StoredObjective
+    return kind(**description)

@@ -1,0 +1,227 @@
+"""The goal of matching observations."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from calib.problem.goals.alignment import align
+from calib.problem.goals.goal import Goal
+from calib.problem.goals.noise import Noise, is_family, parse
+from calib.problem.goals.outputs import UNNAMED, Output, as_output, by_name, is_named
+from calib.support import plain
+from calib.support.arrays import Array
+from calib.support.errors import OutputMismatch, listing, suggestion
+
+MOST_OBSERVATIONS = 10_000_000
+
+_FIRST_RUNS = 8  # whose spread scales an output that was observed to be all zero
+
+
+class Observations(Goal):
+    """An outcome is the residuals `(output - observed) / scale`; the loss is their RMS."""
+
+    offset: Array  # the observed values, without the missing ones
+
+    def __init__(self, observed: Any, scale: Any = None, noise: Any = None) -> None:
+        _check_size(observed)
+        self._observed, self._given_scale = plain.copy(observed), plain.copy(scale)
+        named = by_name(self._observed)
+        self.outputs = {name: _observation(name, named[name]) for name in sorted(named)}
+        self.present = {name: ~np.isnan(o.values.ravel()) for name, o in self.outputs.items()}
+        counts = [int(present.sum()) for present in self.present.values()]
+        if sum(counts) == 0:
+            raise ValueError(
+                f"observed is {observed!r:.200}, which holds no value. Give at least one number."
+            )
+        ends = np.cumsum(counts).tolist()
+        self.slices = {
+            name: slice(end - count, end)
+            for name, count, end in zip(self.outputs, counts, ends, strict=True)
+            if count
+        }
+        self.offset = np.concatenate(
+            [self.outputs[name].values.ravel()[self.present[name]] for name in self.slices]
+        )
+        self._single_numbers = all(output.values.ndim == 0 for output in self.outputs.values())
+        families = self._families(noise)
+        self._given_noise = plain.copy({name: one.describe() for name, one in families.items()})
+        self.noise = {
+            name: self._aligned(name, families[name]) for name in self.slices if name in families
+        }
+        self._scale = self._stated_scale()
+        self._unscaled = [part for part in self.slices.values() if self._scale[part.start] == 0]
+
+    def values(self, outputs: Any, objective: float | None) -> Array:
+        returned = self._matched_names(outputs)
+        if self._single_numbers:  # of which there may be 100,000
+            numbers = list(map(returned.get, self.slices))
+            if {float, int}.issuperset(map(type, numbers)):
+                return np.array(numbers, float)
+        parts = []
+        for name in self.slices:
+            if name not in returned:
+                raise OutputMismatch(
+                    f"{name!r} was observed, but the simulator returned {listing(returned)}."
+                    f"{suggestion(name, returned)} Use the same names on both sides."
+                )
+            simulated = as_output(returned[name])
+            if simulated is None:
+                raise OutputMismatch(
+                    f"Output {name!r} is {returned[name]!r:.200}, but must be a number, an array "
+                    "of numbers or a pandas Series."
+                )
+            parts.append(align(name, simulated, self.outputs[name], self.present[name]))
+        return np.concatenate(parts)
+
+    def loss(self, outcomes: Array) -> Array:
+        return root_mean_square(outcomes)
+
+    def scale(self, values: Sequence[Array]) -> Array:
+        scale = self._scale.copy() if self._unscaled else self._scale
+        for part in self._unscaled:
+            first = np.array(list(islice((v[part] for v in values if v[part].any()), _FIRST_RUNS)))
+            if first.size:
+                spread = root_mean_square((first - first.mean(axis=0)).ravel())
+                size = root_mean_square(first.ravel())
+                scale[part] = spread if spread > 1e-9 * size else size
+            else:
+                scale[part] = 1.0
+        return scale
+
+    def describe(self) -> dict[str, Any]:
+        described = {"observed": self._observed, "scale": self._given_scale}
+        return described | ({"noise": self._given_noise} if self._given_noise else {})
+
+    def name_of(self, position: int) -> str:
+        return next(repr(name) for name, part in self.slices.items() if position < part.stop)
+
+    def table(self) -> pd.DataFrame:
+        """A row for each entry of an outcome: its `output`, its `index` and what was `observed`."""
+        names: list[str] = []
+        labels: list[Any] = []
+        for name in self.slices:
+            index, present = self.outputs[name].index, self.present[name]
+            labels += (np.flatnonzero(present) if index is None else index[present]).tolist()
+            names += [name] * int(present.sum())
+        index = pd.Series(labels, dtype=object)
+        return pd.DataFrame({"output": names, "index": index, "observed": self.offset})
+
+    def _matched_names(self, outputs: Any) -> dict[str, Any]:
+        returned = by_name(outputs)
+        if is_named(outputs) == is_named(self._observed):
+            return returned
+        # A Series with names as its index stands for a mapping of numbers, on either side.
+        if isinstance(outputs, pd.Series) and all(name in outputs.index for name in self.slices):
+            return outputs.to_dict()
+        if isinstance(self._observed, pd.Series) and isinstance(outputs, Mapping):
+            labels = self._observed.index[self.present[UNNAMED]].unique()
+            if all(label in outputs for label in labels):
+                return {UNNAMED: pd.Series({label: outputs[label] for label in labels})}
+            if str(self._observed.name) in returned:
+                return {UNNAMED: returned[str(self._observed.name)]}
+        if len(returned) == len(self.outputs) == 1:
+            return dict(zip(self.outputs, returned.values(), strict=True))
+        if not is_named(self._observed):
+            raise OutputMismatch(
+                f"The observations have no name, but the simulator returned {listing(returned)}. "
+                "Say which was observed: observed={name: values}."
+            )
+        return returned
+
+    def _stated_scale(self) -> Array:
+        given = self._given_scale
+        if is_named(given):
+            given = by_name(given)
+            self._check_names("scale", given)
+        else:
+            given = {} if given is None else dict.fromkeys(self.outputs, given)
+        scale = abs(self.offset)  # the root mean square of a single number
+        for name, part in self.slices.items():
+            if given.get(name) is not None:
+                scale[part] = self._per_entry("scale", name, given[name])
+            elif name in self.noise:
+                scale[part] = self.noise[name].scale(self.offset[part])
+            elif part.stop - part.start > 1:
+                scale[part] = root_mean_square(self.offset[part])
+        return scale
+
+    def _families(self, noise: Any) -> dict[str, Noise]:
+        if noise is None:
+            return {}
+        if is_family(noise):
+            return dict.fromkeys(self.outputs, parse(noise))
+        named = dict(_named_families(noise))
+        self._check_names("noise", named)
+        return named
+
+    def _aligned(self, name: str, family: Noise) -> Noise:
+        aligned = family.aligned(lambda setting, value: self._per_entry(setting, name, value))
+        observed = self.offset[self.slices[name]]
+        if (impossible := aligned.impossible(observed)).any():
+            raise ValueError(
+                f"The observations of {name!r} hold {listing(observed[impossible].tolist(), 3)}, "
+                f"which {family!r:.200} cannot give. Choose another noise, or mark them with NaN."
+            )
+        return aligned
+
+    def _check_names(self, what: str, given: Mapping[str, Any]) -> None:
+        for name in given.keys() - self.outputs.keys():
+            raise ValueError(
+                f"{what} names {name!r}, but the observations are {listing(self.outputs)}."
+                f"{suggestion(name, self.outputs)} Use those names."
+            )
+
+    def _per_entry(self, what: str, name: str, stated: Any) -> Array:
+        """A positive number, or one for each observation of an output, with gaps left out."""
+        numbers = as_output(stated)
+        if numbers is None:
+            values = np.array([np.nan])
+        elif numbers.values.ndim == 0:
+            values = numbers.values
+        else:
+            try:
+                values = align(name, numbers, self.outputs[name], self.present[name])
+            except OutputMismatch:
+                values = np.array([np.nan])
+        if not (np.isfinite(values) & (values > 0)).all():
+            raise ValueError(
+                f"The {what} of {name!r} is {stated!r:.200}, but must be positive and finite: "
+                f"one number, or one for each of its {self.present[name].size} observations."
+            )
+        return values
+
+
+def root_mean_square(values: Array) -> Array:
+    """Along the last axis, without overflow or underflow in the squares."""
+    peak = np.maximum(abs(values).max(axis=-1, keepdims=True), np.finfo(float).tiny)
+    return peak[..., 0] * np.sqrt(((values / peak) ** 2).mean(axis=-1))
+
+
+def _named_families(noise: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Noise]]:
+    for name, given in noise.items():
+        if not is_family(given):
+            yield from _named_families(given, f"{prefix}{name}.")
+        elif given is not None:
+            yield f"{prefix}{name}", parse(given)
+
+
+def _check_size(observed: Any) -> None:
+    parts = by_name(observed).values()
+    size = sum(len(part) if isinstance(part, list) else getattr(part, "size", 1) for part in parts)
+    if size > MOST_OBSERVATIONS:
+        raise ValueError(
+            f"There are {size} observations, past the limit of {MOST_OBSERVATIONS}. Aggregate them."
+        )
+
+
+def _observation(name: str, value: Any) -> Output:
+    output = as_output(value)
+    if output is None or np.isinf(output.values).any():
+        raise ValueError(
+            f"The observations of {name!r} are {value!r:.200}, but must be finite numbers. "
+            "Mark a missing value with NaN."
+        )
+    return output

@@ -1,0 +1,198 @@
+"""All of a study's parameters, as one map between named values and the unit cube."""
+
+import copy
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from calib.problem.space.allocation import Allocation
+from calib.problem.space.parameter import NORMAL_SPREAD, Parameter, Params
+from calib.problem.space.parsing import parse
+from calib.problem.space.ranges import MOST_PARAMETERS
+from calib.support.arrays import Array
+from calib.support.errors import listing
+
+RUN_COLUMNS = ("id", "status", "seed", "loss", "run_kind", "failure", "condition_met")
+
+Key = str | tuple[str, ...]  # a tuple gives each entry of a joint prior its own name
+
+
+@dataclass(frozen=True)
+class Block:
+    """One searched parameter and the coordinates that it owns."""
+
+    key: Key
+    parameter: Parameter
+    columns: slice
+
+    def decode(self, point: Array) -> Params:
+        value = self.parameter.decode(point[self.columns])
+        if isinstance(self.key, str):
+            return {self.key: value}
+        return dict(zip(self.key, value.tolist(), strict=True))
+
+    def encode(self, params: Params) -> Array:
+        if isinstance(self.key, str):
+            return self.parameter.encode(params[self.key])
+        return self.parameter.encode(np.array([params[name] for name in self.key]))
+
+
+class Space:
+    """The parameters. Coordinates follow the sorted names, so the order given never matters."""
+
+    def __init__(self, parameters: Mapping[Any, Any]) -> None:
+        self.names = _names(parameters)
+        self.fixed: Params = {}
+        self.blocks: list[Block] = []
+        self.dimension = 0
+        for key in sorted(parameters, key=_parts):
+            self._add(key, parameters[key])
+        self._check_dimension()
+        self.allocations = [
+            (block.columns, block.parameter)
+            for block in self.blocks
+            if isinstance(block.parameter, Allocation)
+        ]
+        origins = [block.parameter.origin() for block in self.blocks]
+        self.origin: Array = self.snap(np.concatenate(origins)[None])[0]
+        self.lattice = self._flags("lattice")
+        self.normal = self._flags("normal")
+        self.spread: Array = np.where(self.normal, NORMAL_SPREAD, 12**-0.5)  # the prior's sd
+        self.table_columns = [label for label, _ in flatten(self.decode(self.origin))]
+        _check_columns(self.table_columns)
+
+    def decode(self, point: Array) -> Params:
+        """The values that the simulator gets at a point of the cube."""
+        params = copy.deepcopy(self.fixed)
+        for block in self.blocks:
+            params.update(block.decode(point))
+        return {name: params[name] for name in self.names}
+
+    def encode(self, params: Params) -> Array:
+        """The point for some values: outside the cube, or NaN, where they are out of range."""
+        return np.concatenate([block.encode(params) for block in self.blocks])
+
+    def snap(self, points: Array) -> Array:
+        """Each row moved to an allowed point: inside the cube, with whole numbers whole."""
+        points = np.clip(points, 0, 1)
+        for block in self.blocks:
+            if block.parameter.lattice:
+                points[:, block.columns] = block.parameter.snap(points[:, block.columns])
+        return points
+
+    def contains(self, points: Array) -> Array:
+        """Which rows are allowed. Baselines, and runs made under other bounds, may not be."""
+        inside = _in_cube(points)
+        for columns, allocation in self.allocations:
+            inside = inside & allocation.allows(points[..., columns])
+        return inside
+
+    def sample(self, rng: np.random.Generator, count: int) -> Array:
+        """Points drawn from the prior."""
+        points = rng.random((count, self.dimension))
+        points[:, self.normal] = rng.normal(0.5, NORMAL_SPREAD, (count, self.normal.sum()))
+        for columns, allocation in self.allocations:
+            points[:, columns] = allocation.sample(rng, count)
+        return self.snap(points)
+
+    def log_prior(self, points: Array) -> Array:
+        """The prior's log density at each row, up to a constant."""
+        scores = (points[..., self.normal] - 0.5) / NORMAL_SPREAD
+        return np.where(_in_cube(points), -0.5 * (scores**2).sum(axis=-1), -np.inf)
+
+    def labels(self) -> list[str]:
+        """A name for each coordinate."""
+        labels: list[str] = []
+        for block in self.blocks:
+            entries = [label for label, _ in flatten(block.decode(self.origin))]
+            labels += entries[: block.parameter.width]
+        return labels
+
+    def describe(self) -> dict[Key, Any]:
+        """Plain data from which `Space` builds the same space."""
+        searched = {block.key: block.parameter.describe() for block in self.blocks}
+        fixed = {name: {"type": "fixed", "value": value} for name, value in self.fixed.items()}
+        place = {name: position for position, name in enumerate(self.names)}
+        described: dict[Key, Any] = {**searched, **fixed}  # type: ignore[dict-item]
+        return dict(sorted(described.items(), key=lambda item: place[_parts(item[0])[0]]))
+
+    def _add(self, key: Key, given: Any) -> None:
+        try:
+            parameter = parse(given)
+        except ValueError as error:
+            raise ValueError(f"Parameter {key!r}: {error}") from None
+        if not isinstance(key, str) and (
+            not isinstance(parameter, Parameter)
+            or np.shape(parameter.decode(parameter.origin())) != (len(key),)
+        ):
+            raise ValueError(
+                f"Parameter {key!r}: {len(key)} names need a joint prior on {len(key)} numbers, "
+                f"not {given!r}. Give each name its own range, or change the prior."
+            )
+        if isinstance(parameter, Parameter):
+            columns = slice(self.dimension, self.dimension + parameter.width)
+            self.blocks.append(Block(key, parameter, columns))
+            self.dimension = columns.stop
+        else:
+            self.fixed[str(key)] = copy.deepcopy(parameter)
+
+    def _check_dimension(self) -> None:
+        if self.dimension == 0:
+            raise ValueError(
+                f"Every parameter is fixed ({listing(self.names)}), so there is nothing to search. "
+                "Give at least one a range such as (low, high)."
+            )
+        if self.dimension > MOST_PARAMETERS:
+            raise ValueError(
+                f"There are {self.dimension} numbers to search, past the limit of "
+                f"{MOST_PARAMETERS}. Hold some fixed."
+            )
+
+    def _flags(self, name: str) -> Array:
+        flags = [getattr(block.parameter, name) for block in self.blocks]
+        return np.repeat(flags, [block.parameter.width for block in self.blocks])
+
+
+def flatten(params: Params) -> Iterator[tuple[str, Any]]:
+    """The columns of a table of values: `name`, or `name[entry]` for vectors and mappings."""
+    for name, value in params.items():
+        if isinstance(value, Mapping):
+            yield from ((f"{name}[{entry}]", item) for entry, item in value.items())
+        elif isinstance(value, np.ndarray) and value.ndim:
+            yield from ((f"{name}[{at}]", item) for at, item in enumerate(value.ravel().tolist()))
+        else:
+            yield name, value
+
+
+def _in_cube(points: Array) -> Array:
+    return np.asarray((abs(points - 0.5) <= 0.5 + 1e-12).all(axis=-1))
+
+
+def _parts(key: Key) -> tuple[str, ...]:
+    return key if isinstance(key, tuple) else (key,)
+
+
+def _names(parameters: Mapping[Any, Any]) -> list[str]:
+    if not isinstance(parameters, Mapping) or not parameters:
+        raise ValueError(
+            f"parameters is {parameters!r}, but must map names to ranges, "
+            "such as {'beta': (0.5, 5.0)}."
+        )
+    names = [name for key in parameters for name in _parts(key)]
+    for name in names:
+        if not isinstance(name, str) or not name:
+            raise ValueError(f"The parameter name {name!r} must be text. Rename it, say to 'beta'.")
+    _check_columns(names)
+    return names
+
+
+def _check_columns(names: list[str]) -> None:
+    for name, count in Counter([*names, *RUN_COLUMNS]).items():
+        if count > 1:
+            raise ValueError(
+                f"The parameter name {name!r} is taken: names must differ from each other and "
+                f"from the columns {listing(RUN_COLUMNS)} of `runs`. Rename it."
+            )

@@ -1,0 +1,1 @@
+"""Runs, their arrays, the store and resuming."""

@@ -1,0 +1,195 @@
+"""The runs so far, as the arrays that methods and results read."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from calib.problem.goals.goal import Goal
+from calib.problem.space.space import Space
+from calib.records.runs import Run
+from calib.support.arrays import Array, Rows
+from calib.support.errors import OutputMismatch
+
+_LARGEST_OUTCOME = 1e150  # its square is still a float
+
+
+@dataclass(frozen=True)
+class History:
+    """A read-only snapshot. With n usable runs, d coordinates and m entries in an outcome:"""
+
+    space: Space
+    goal: Goal
+    ids: Array  # (n,) in the order in which the runs finished
+    seeds: Array  # (n,)
+    points: Array  # (n, d); those made under other bounds may lie outside the cube
+    outcomes: Array  # (n, m)
+    losses: Array  # (n,) of single runs, so noisy
+    sites: Array  # (n,) the row of the first usable run at the same point
+    inside: Array  # (n,) whether the point lies in the cube
+    scale: Array | float  # outcomes * scale + goal.offset are the outputs
+    pending: Array  # (*, d) points being run now
+    failed: Array  # (*, d)
+    missed: Array  # (*, d) points whose run missed the condition
+    deterministic: bool | None  # None until replicates have shown which
+    asked: int  # runs of every kind so far; the id of the next one
+    spent: int  # those that count against the budget: all but the imported ones
+    remaining: int | None  # runs that the search may still make, if there is a budget
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def rows_at(self, point: Array) -> Array:
+        """The usable runs made at `point`."""
+        return np.flatnonzero(abs(self.points - point).max(axis=1, initial=0) < 1e-13)
+
+    def best_row(self) -> int:
+        """The run with the lowest loss, among those inside the cube if any is."""
+        return int(np.argmin(np.where(self.inside | ~self.inside.any(), self.losses, np.inf)))
+
+
+class Ledger:
+    """Judges each run against the goal and keeps the arrays up to date."""
+
+    def __init__(
+        self, space: Space, goal: Goal, condition: Callable[[Any], Any] | None = None
+    ) -> None:
+        self.space, self.goal, self.condition = space, goal, condition
+        self.runs: list[Run] = []
+        self.pending: dict[int, Array] = {}
+        self.mismatch: OutputMismatch | None = None  # the latest, while no run has matched
+        self._matched = False
+        self._values: list[Array] = []
+        self._ids, self._seeds, self._sites = (Rows(dtype=int) for _ in range(3))
+        self._points, self._failed, self._missed = (Rows(space.dimension) for _ in range(3))
+        self._inside = Rows(dtype=bool)
+        self._outcomes, self._losses = Rows(np.size(goal.offset)), Rows()
+        self._scale = goal.scale([])
+        self._first_row_at: dict[bytes, int] = {}
+        self._agreements = self._imported = 0
+        self._deterministic: bool | None = None
+
+    def extend(self, runs: Iterable[Run]) -> None:
+        for run in runs:
+            self.add(*self.judge(run))
+
+    def judge(self, run: Run) -> tuple[Run, Array | None]:
+        """The run as this goal sees it, with its values if it is usable.
+
+        A verdict follows from the outputs, so it is reached anew when observations change.
+        """
+        if run.outputs is None:
+            return run, None
+        met = run.condition_met if self.condition is None else bool(self.condition(run.outputs))
+        run = replace(run, status="ok", failure=None, condition_met=met)
+        if not met:
+            return run, None
+        if isinstance(run.outputs, float) and not np.isfinite(run.outputs):
+            return _failed(run, f"The simulator returned {run.outputs}."), None
+        try:
+            run = replace(run, objective=self.goal.objective_of(run.outputs, run.objective))
+            values = self.goal.values(run.outputs, run.objective)
+        except OutputMismatch as error:
+            self.mismatch = None if self._matched else error
+            return _failed(run, str(error)), None
+        self.mismatch, self._matched = None, True
+        if not np.isfinite(values).all():
+            at = int(np.isfinite(values).argmin())
+            problem = f"The simulator returned {values[at]} in {self.goal.name_of(at)}."
+            return _failed(run, problem), None
+        return run, values
+
+    def add(self, run: Run, values: Array | None = None) -> None:
+        """Enter a new run, or the end of a pending one."""
+        self.runs[run.id : run.id + 1] = [run]
+        self._imported += run.kind == "imported"
+        point = self.pending.pop(run.id, None)
+        if point is None:
+            point = self.space.encode(run.params)
+        if run.status == "pending":
+            self.pending[run.id] = point
+        elif not np.isfinite(point).all():
+            return  # made under other bounds, where the present ones have no coordinates
+        elif values is not None:
+            self._add_usable(run, point, values)
+        else:
+            (self._failed if run.status == "failed" else self._missed).append(point)
+
+    def history(self) -> History:
+        pending = np.reshape(list(self.pending.values()), (-1, self.space.dimension))
+        return History(
+            space=self.space,
+            goal=self.goal,
+            ids=self._ids.view(),
+            seeds=self._seeds.view(),
+            points=self._points.view(),
+            outcomes=self._outcomes.view(),
+            losses=self._losses.view(),
+            sites=self._sites.view(),
+            inside=self._inside.view(),
+            scale=self._scale,
+            pending=pending[np.isfinite(pending).all(axis=1)],
+            failed=self._failed.view(),
+            missed=self._missed.view(),
+            deterministic=self._deterministic,
+            asked=len(self.runs),
+            spent=len(self.runs) - self._imported,
+            remaining=None,
+        )
+
+    def _add_usable(self, run: Run, point: Array, values: Array) -> None:
+        row = len(self._values)
+        site = self._first_row_at.setdefault(point.tobytes(), row)
+        if site != row and run.seed != self._seeds.view()[site]:
+            self._compare_replicates(values, site)
+        self._values.append(values)
+        self._ids.append(run.id)
+        self._seeds.append(run.seed)
+        self._sites.append(site)
+        self._points.append(point)
+        self._inside.append(self.space.contains(point))
+        scale = self.goal.scale(self._values)
+        if row == 0 or not np.array_equal(scale, self._scale):
+            self._scale, self._outcomes, self._losses = scale, Rows(len(values)), Rows()
+        for unscaled in self._values[len(self._outcomes) :]:
+            with np.errstate(over="ignore"):
+                outcome = (unscaled - self.goal.offset) / scale
+            outcome = outcome.clip(-_LARGEST_OUTCOME, _LARGEST_OUTCOME)
+            self._outcomes.append(outcome)
+            self._losses.append(self.goal.loss(outcome))
+
+    def _compare_replicates(self, values: Array, site: int) -> None:
+        if not np.allclose(values, self._values[site], rtol=1e-11, atol=0):
+            self._deterministic = False
+        elif self._deterministic is None:
+            counts = values[varying_counts(np.array(self._values[-200:]))]
+            if len(counts) and not counts.any():
+                return  # a rate of zero gives zeros under every seed
+            self._agreements += 1
+            # Few distinct counts may agree by chance, however rich the other outputs are.
+            sparse = 0 < len(np.unique(counts)) < 8
+            if self._agreements >= 4 or (not sparse and self._no_coincidence(values, site)):
+                self._deterministic = True
+
+    def _no_coincidence(self, values: Array, site: int) -> bool:
+        """Small counts repeat by chance, and so do outbreaks that die out."""
+        distinct = len(np.unique(values))
+        if distinct >= 8:
+            return True
+        if distinct < 3 and self._agreements < 2:
+            return False
+        elsewhere = (
+            v for v, at in zip(self._values, self._sites.view(), strict=True) if at != site
+        )
+        seen_elsewhere = any(np.array_equal(values, other) for other in elsewhere)
+        return not seen_elsewhere and bool((values != np.rint(values)).any())
+
+
+def varying_counts(values: Array) -> Array:
+    """Which columns hold whole numbers in every row, and not always the same."""
+    return (abs(values - np.rint(values)) < 1e-6).all(axis=0) & (np.ptp(values, axis=0) > 0.5)
+
+
+def _failed(run: Run, reason: str) -> Run:
+    return replace(run, status="failed", failure=reason)

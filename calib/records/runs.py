@@ -1,0 +1,50 @@
+"""A run of the simulator, before and after it is made."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from calib.problem.space.parameter import Params
+
+Status = Literal["ok", "failed", "pending"]
+Kind = Literal["search", "confirmation", "baseline", "imported"]
+
+UNKNOWN_SEED = -1  # of an imported run
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A request for one run: call the simulator with `params` and `seed`. `id` is the run's."""
+
+    id: int
+    params: Params
+    seed: int
+
+
+@dataclass(frozen=True)
+class Run:
+    """A trial and what came of it."""
+
+    id: int
+    params: Params
+    seed: int
+    kind: Kind = "search"
+    status: Status = "pending"
+    outputs: Any = None
+    failure: str | None = None
+    condition_met: bool = True
+    objective: float | None = None  # kept because the function that gave it cannot be stored
+    seconds: float | None = None
+
+    @property
+    def usable(self) -> bool:
+        return self.status == "ok" and self.condition_met
+
+
+def run_seed(study_seed: int, replicate: int) -> int:
+    """A seed below 2**31. Every step is invertible, so two replicates never share one."""
+    mask = 2**31 - 1
+    value = replicate
+    for salt in (study_seed, study_seed >> 31, 0x2545F491):
+        value = (value + salt + 1) * 0x5BD1E995 & mask
+        value ^= value >> 15
+    return value

@@ -1,0 +1,18 @@
+"""The final word on what is best."""
+
+from dataclasses import dataclass
+
+from calib.problem.space.parameter import Params
+from calib.support.arrays import Array
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The best point, and the evidence for it."""
+
+    params: Params
+    loss: float  # of the mean outcome
+    error: float | None  # the standard error of `loss`, where replicates give one
+    runs: list[int]  # the ids of the runs behind `loss`; none if the surrogate predicted it
+    outcome: Array | None
+    fell_back: bool = False

@@ -1,0 +1,1 @@
+"""Ask and tell, the loop, confirmation, and `Result` as the face of a record."""

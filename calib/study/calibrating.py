@@ -1,0 +1,80 @@
+"""Calibration in one call."""
+
+import os
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from calib.execution.choosing import make_runner
+from calib.methods.base import Method
+from calib.study.earlier import add_earlier
+from calib.study.loop import drive
+from calib.study.result import Result
+from calib.study.study import Study
+from calib.support.errors import whole_number
+
+
+def calibrate(
+    simulator: Callable[..., Any],
+    parameters: Mapping[Any, Any],
+    observed: Any,
+    *,
+    budget: int = 100,
+    scale: Any = None,
+    noise: Any = None,
+    condition: Callable[[Any], Any] | None = None,
+    method: str | Method = "auto",
+    seed: int | None = None,
+    workers: int | None = None,
+    timeout: float | None = None,
+    executor: Any = None,
+    earlier: Any = None,
+    store: str | os.PathLike[str] | None = None,
+    same_simulator: bool = False,
+    progress: bool = True,
+) -> Result:
+    """Find the parameters whose mean outputs match `observed`, in at most `budget` runs.
+
+    Args:
+        simulator: Called as `simulator(params, seed)`, or without `seed` if it takes none. It
+            returns a number, an array, a mapping of those, or a pandas object.
+        parameters: By name: `(low, high)`, `Real`, `Integer`, a frozen `scipy.stats`
+            distribution, or a value to hold fixed.
+        observed: In the form of the outputs. NaN marks a missing value.
+        budget: The most runs that the study may hold, failures and confirmation included.
+        scale: What residuals are divided by: a number, an array or a mapping by output. By
+            default, the root mean square of each output's own observations.
+        noise: Observation error by output, on top of what the simulator draws itself.
+        condition: A test on a run's outputs. Runs that miss it are stored but not fitted.
+        method: A name, or an object from `calib.methods`.
+        seed: Fixes every random choice. By default the store's seed, or 0.
+        workers: How many runs to make at once, each in a worker process. By default runs are
+            made one by one in this process.
+        timeout: Seconds after which a run is stopped and fails. It needs a worker process, so
+            one is started.
+        executor: A `concurrent.futures.Executor` or a Dask `Client` to make the runs. By default
+            it is kept full; `workers` sets another number.
+        earlier: Runs made before, outside the budget: a `Result`, or a DataFrame with a row a
+            run and columns for the parameters and outputs, such as `beta` and `cases[0]`.
+        store: The study's file; repeat the call with the same one to resume. By default a new
+            file under `calib-runs/`. `":memory:"` keeps nothing.
+        same_simulator: Resume although the simulator's code or settings have changed.
+        progress: Show a progress bar on a terminal or in a notebook.
+    """
+    if observed is None:
+        raise ValueError("observed is None, but calibrate needs data. To minimise, use minimize.")
+    runner = make_runner(simulator, workers=workers, timeout=timeout, executor=executor)
+    with Study(
+        parameters,
+        observed,
+        budget=whole_number("budget", budget, 1),
+        scale=scale,
+        noise=noise,
+        condition=condition,
+        method=method,
+        seed=seed,
+        store=store,
+        simulator=simulator,
+        same_simulator=same_simulator,
+    ) as study:
+        add_earlier(study, earlier)
+        return drive(study, runner, progress=progress)

@@ -1,0 +1,93 @@
+"""Checking the recommended point on unused seeds, and the final word on what is best."""
+
+from typing import Any
+
+import numpy as np
+
+from calib.methods.base import Recommendation
+from calib.problem.space.parameter import Params
+from calib.records import paired
+from calib.records.history import History
+from calib.records.runs import Run
+from calib.records.verdict import Verdict
+from calib.support.arrays import Array
+
+Plan = dict[str, Any]
+
+
+def runs_to_confirm(budget: int, deterministic: bool | None, baselines: int = 0) -> int:
+    """How many of the last runs go to confirmation: rounds of the winner and each baseline."""
+    if budget < 4:
+        return 0
+    policies = 1 + baselines
+    if deterministic or budget < max(8, 4 * policies):
+        return policies
+    return policies * max(min(budget // 10, budget // 3 // policies, 20), 2)
+
+
+def check_room(budget: int | None, baselines: int) -> None:
+    least = 4 + 4 * baselines
+    if baselines and (budget is None or budget < least):
+        raise ValueError(
+            f"budget is {budget}, but the last runs compare the best with {baselines} baselines. "
+            f"Pass a budget of at least {least}."
+        )
+
+
+def make_plan(history: History, advice: Recommendation, params: Params) -> Plan:
+    """Plain data on the confirmation of `params`, which are the values at the advised point."""
+    return {
+        "params": params,
+        "first": history.asked,
+        "search_over": history.remaining != 0,
+        # A method that chose among its runs has none better to offer; a rival would be luck.
+        "chosen_among_runs": advice.fallback in history.rows_at(advice.point),
+    }
+
+
+def decide(history: History, runs: list[Run], advice: Recommendation, plan: Plan | None) -> Verdict:
+    """What is best, given the method's present advice and the confirmation, once that is run."""
+    space = history.space
+    if plan is None:
+        point = space.snap(advice.point[None])[0]
+        return Verdict(space.decode(point), advice.loss, None, [], advice.outcome)
+    if history.deterministic and history.inside.any():
+        # The method may have its own discrepancy, or a choice among equal fits.
+        best = advice.fallback if history.inside[advice.fallback] else history.best_row()
+        return _measured(history, runs, np.flatnonzero(history.sites == history.sites[best]))
+    rival = np.flatnonzero(history.sites == history.sites[advice.fallback])
+    fallback = _measured(history, runs, rival, fell_back=True)
+    rows = history.rows_at(space.encode(plan["params"]))
+    fresh = [row for row in rows if runs[history.ids[row]].kind == "confirmation"]
+    if not history.inside[advice.fallback] and not fresh:
+        return decide(history, runs, advice, None)
+    if not fresh:
+        return fallback
+    confirmed = _measured(history, runs, np.array(fresh))
+    # The rival must look better both in its own runs and to the method, or luck would choose it.
+    bar = max(fallback.loss, advice.fallback_loss) + 2 * (confirmed.error or 0.0)
+    contested = history.inside[advice.fallback] and not plan["chosen_among_runs"]
+    disappoints = contested and rival[0] not in rows and confirmed.loss > bar
+    return _better_baseline(history, runs, confirmed) or (fallback if disappoints else confirmed)
+
+
+def _better_baseline(history: History, runs: list[Run], confirmed: Verdict) -> Verdict | None:
+    """The best allowed baseline among those that clearly beat the confirmed point."""
+    own, better = paired.by_seed(runs[number] for number in confirmed.runs), []
+    compared = np.array([runs[n].kind == "baseline" and runs[n].seed in own for n in history.ids])
+    for site in np.unique(history.sites[compared & history.inside]):
+        rows = np.flatnonzero(compared & (history.sites == site))
+        theirs = paired.by_seed(runs[number] for number in history.ids[rows])
+        if paired.interval(paired.differences(theirs, own))[2] < 0:
+            better.append(_measured(history, runs, rows, fell_back=True))
+    return min(better, key=lambda verdict: verdict.loss, default=None)
+
+
+def _measured(history: History, runs: list[Run], rows: Array, fell_back: bool = False) -> Verdict:
+    outcomes, count = history.outcomes[rows], len(rows)
+    mean, error = outcomes.mean(axis=0), None
+    if count > 1 and not history.deterministic:
+        jackknife = history.goal.loss((count * mean - outcomes) / (count - 1))
+        error = float(np.sqrt((count - 1) * jackknife.var()))
+    ids = history.ids[rows].tolist()
+    return Verdict(runs[ids[0]].params, float(history.goal.loss(mean)), error, ids, mean, fell_back)

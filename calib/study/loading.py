@@ -1,0 +1,46 @@
+"""Reading a stored study back."""
+
+import os
+from importlib.metadata import version
+
+import numpy as np
+
+from calib.methods import registry
+from calib.problem.goals import choosing
+from calib.problem.space.space import Space
+from calib.records.history import Ledger
+from calib.records.store import Store
+from calib.records.verdict import Verdict
+from calib.study.confirmation import decide
+from calib.study.result import Result
+from calib.support.errors import StoreError
+from calib.support.process import one_thread
+
+
+def load(store: str | os.PathLike[str]) -> Result:
+    """The result of a stored study, finished or not, even while it runs. Nothing is written."""
+    file = Store(store, writing=False)
+    try:
+        facts, runs = file.read()
+    finally:
+        file.close()
+    if not facts:
+        raise StoreError(f"{file.path} holds no study yet. Run the study that names it.")
+    ledger = Ledger(Space(facts["parameters"]), choosing.from_description(facts["goal"]))
+    ledger.extend(runs)
+    history, stored, progress = ledger.history(), facts.pop("verdict"), facts.pop("progress")
+    method = registry.resolve("auto", ledger.goal)
+    verdict = None
+    if stored and stored.pop("finished") == len(runs) - len(ledger.pending):
+        verdict = Verdict(**stored)
+    elif len(history):
+        same = (facts["method"], facts["version"]) == (method.describe(), version("calib-toolkit"))
+        state = progress["state"] if same else {}
+        rng = np.random.default_rng([facts["seed"], len(runs), 1])
+        with one_thread():
+            advice = method.recommend(history, state, rng)
+        plan = None if ledger.pending else progress["plan"]
+        verdict = decide(history, ledger.runs, advice, plan)
+    # A failure keeps its stored reason, which a function that is now gone may have given.
+    records = [was if was.failure else now for was, now in zip(runs, ledger.runs, strict=True)]
+    return Result(records, history, verdict, facts, file.path, method)

@@ -1,0 +1,140 @@
+"""The one loop, for every method and every runner."""
+
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, suppress
+
+from calib.execution.call import Finished
+from calib.execution.runner import Runner
+from calib.records.runs import Trial
+from calib.study.progress import progress_bar
+from calib.study.result import Result
+from calib.study.study import Study
+from calib.support.errors import SimulatorError
+from calib.support.process import uninterrupted
+
+# Failures in a row after which the simulator is taken to be broken.
+_PATIENCE_AT_FIRST = 8
+_PATIENCE_LATER = 30
+# The point to confirm is chosen only when at most this share of the runs is still under way.
+_UNHEARD_SHARE = 0.2
+
+
+def drive(study: Study, runner: Runner, *, progress: bool = True) -> Result:
+    """Run the study to its end."""
+    try:
+        with closing(runner), progress_bar(study, shown=progress) as update:
+            _Loop(study, runner, update).run()
+        _require_usable_run(study)
+    except BaseException as error:
+        if study.store is not None:
+            error.add_note(f"Finished runs are kept. To resume, pass store={str(study.store)!r}.")
+        raise
+    return study.result()
+
+
+class _Loop:
+    def __init__(self, study: Study, runner: Runner, update: Callable[[], None]) -> None:
+        self._study, self._runner, self._update = study, runner, update
+        self._running = self._streak = 0
+
+    def run(self) -> None:
+        try:
+            while self._step():
+                self._record()
+        except BaseException:
+            with suppress(Exception):  # the first error is the one to show
+                self._record()
+            raise
+        if self._looks_broken():
+            summary = f"{self._streak} runs in a row failed, so the study stopped."
+            raise _failures(self._study, summary)
+
+    def _step(self) -> bool:
+        """Start a run or wait for one. False when there is nothing left to do."""
+        under_way = self._running > 0
+        trial = self._next_trial() if self._may_start() else None
+        if trial is not None:
+            self._runner.submit(trial)
+            self._running += 1
+        elif self._running:
+            self._runner.wait()
+        return under_way or trial is not None
+
+    def _next_trial(self) -> Trial | None:
+        """A proposal may take long, so a second thread stores the runs that end meanwhile."""
+        if not self._running:
+            return next(self._study, None)
+        proposed: Future[None] = Future()
+        with ThreadPoolExecutor(1) as thread:
+            try:
+                recording = thread.submit(self._record_until, proposed)
+                trial = next(self._study, None)
+            finally:
+                with uninterrupted():
+                    proposed.set_result(None)
+                    thread.shutdown()
+        recording.result()
+        return trial
+
+    def _record_until(self, proposed: Future[None]) -> None:
+        while self._running and not proposed.done():
+            self._runner.wait(proposed)
+            self._record()
+
+    def _may_start(self) -> bool:
+        # Failures often come sooner than successes, so the runs under way may yet end a streak.
+        if self._running >= self._runner.capacity() or self._looks_broken():
+            return False
+        if self._running <= len(self._study.runs) * _UNHEARD_SHARE:
+            return True
+        return self._study.runs[-1].kind != "search" or self._study.history().remaining != 0
+
+    def _looks_broken(self) -> bool:
+        if self._streak < _PATIENCE_AT_FIRST:
+            return False
+        made = (run for run in self._study.runs if run.kind != "imported")
+        return self._streak >= _PATIENCE_LATER or not any(run.status == "ok" for run in made)
+
+    def _record(self) -> None:
+        """Store every run that has ended, even if telling one of them raises."""
+        errors, running = [], self._running
+        with uninterrupted():
+            while ended := self._runner.collect():
+                self._running -= len(ended)
+                for finished in ended:
+                    try:
+                        self._tell(finished)
+                    except Exception as error:
+                        errors.append(error)
+        if errors:
+            raise errors[0]
+        if self._running < running:
+            self._update()
+
+    def _tell(self, finished: Finished) -> None:
+        if finished.failure is None:
+            self._study.tell(finished.trial, finished.outputs, seconds=finished.seconds)
+        else:
+            self._study.fail(finished.trial, finished.failure, seconds=finished.seconds)
+        failed = self._study.runs[finished.trial.id].status == "failed"
+        self._streak = self._streak + 1 if failed else 0
+
+
+def _require_usable_run(study: Study) -> None:
+    if len(study.history()):
+        return
+    if all(run.status == "failed" for run in study.runs):
+        raise _failures(study, f"All {len(study.runs)} runs failed.")
+    raise SimulatorError(
+        f"None of the {len(study.runs)} runs met the condition within the parameters' ranges. "
+        "Loosen the condition, move the ranges or raise the budget."
+    )
+
+
+def _failures(study: Study, summary: str) -> SimulatorError:
+    last = next(run for run in reversed(study.runs) if run.status == "failed")
+    return SimulatorError(
+        f"{summary} Run {last.id}, with params={last.params!r:.500} and seed={last.seed}, gave:\n"
+        f"{last.failure}"
+    )

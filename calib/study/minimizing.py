@@ -1,0 +1,68 @@
+"""Minimisation in one call."""
+
+import os
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from calib.execution.choosing import make_runner
+from calib.methods.base import Method
+from calib.problem.goals.objective import ObjectiveSpec
+from calib.problem.space.parameter import Params
+from calib.study.earlier import add_earlier
+from calib.study.loop import drive
+from calib.study.result import Result
+from calib.study.study import Study
+from calib.support.errors import whole_number
+
+
+def minimize(
+    simulator: Callable[..., Any],
+    parameters: Mapping[Any, Any],
+    objective: ObjectiveSpec = None,
+    *,
+    budget: int = 100,
+    baselines: Mapping[str, Params] | None = None,
+    given: Any = None,
+    condition: Callable[[Any], Any] | None = None,
+    method: str | Method = "auto",
+    seed: int | None = None,
+    workers: int | None = None,
+    timeout: float | None = None,
+    executor: Any = None,
+    earlier: Any = None,
+    store: str | os.PathLike[str] | None = None,
+    same_simulator: bool = False,
+    progress: bool = True,
+) -> Result:
+    """Find the parameters with the lowest mean objective, in at most `budget` runs.
+
+    Args:
+        simulator: Called as `simulator(params, seed)`, or without `seed` if it takes none.
+        parameters: By name: an `Allocation`, or anything that `calibrate` takes.
+        objective: The name of an output, or a function from a run's outputs to a number. Left
+            out, the simulator returns the number.
+        budget: The most runs that the study may hold: search, confirmation and baselines.
+        baselines: Policies by name, each a dict of parameter values, which need not be within
+            the ranges. They are run on the seeds that confirm the best; see `Result.comparison`.
+        given: The result of a calibration, or a DataFrame of draws. Each run's params also hold
+            one draw, the same for runs that are compared, so the mean is over the posterior too.
+            A name in `parameters` takes its value from there instead.
+
+    The other arguments are those of `calibrate`.
+    """
+    runner = make_runner(simulator, workers=workers, timeout=timeout, executor=executor)
+    with Study(
+        parameters,
+        budget=whole_number("budget", budget, 1),
+        objective=objective,
+        baselines=baselines,
+        given=given,
+        condition=condition,
+        method=method,
+        seed=seed,
+        store=store,
+        simulator=simulator,
+        same_simulator=same_simulator,
+    ) as study:
+        add_earlier(study, earlier)
+        return drive(study, runner, progress=progress)

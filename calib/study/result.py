@@ -1,0 +1,124 @@
+"""What a study found."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from calib.analysis import summary
+from calib.analysis.record import Record
+from calib.problem.goals.observations import Observations
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from calib.analysis.directions import Directions
+    from calib.study.forecasts import Scenario
+
+
+class Result(Record):
+    """The best point of a study, with every run behind it. Print it for a summary."""
+
+    def __repr__(self) -> str:
+        return summary.describe(self)
+
+    @property
+    def notes(self) -> list[str]:
+        """What to know before trusting `best`."""
+        return summary.notes(self)
+
+    def plot(self) -> list[Axes]:
+        """Draw the fit against the data, an axes for each output, and then the progress."""
+        from calib.analysis import plots
+
+        self._decided()
+        return plots.overview(self)
+
+    def simulate(
+        self,
+        simulator: Callable[..., Any],
+        n: int = 100,
+        *,
+        scenarios: Mapping[Any, Scenario] | None = None,
+        seed: int | None = None,
+        workers: int | None = None,
+        timeout: float | None = None,
+        executor: Any = None,
+    ) -> pd.DataFrame:
+        """Run `simulator` at the draws of `posterior(n)`, outside the budget and the store.
+
+        `scenarios` maps names to the values that each changes, or to a function from a draw to
+        those. All share the draws and the seeds, so their differences are paired. The table has a
+        row for each number returned: `scenario`, `draw`, `seed`, `output`, `index` and `value`.
+        A run that fails has one row, with its `failure`. The last arguments are `calibrate`'s.
+        """
+        from calib.execution.choosing import make_runner
+        from calib.study.forecasts import simulate
+
+        runner = make_runner(simulator, workers=workers, timeout=timeout, executor=executor)
+        return simulate(self.inference, runner, n, scenarios, seed)
+
+    def sensitivity(self) -> pd.DataFrame:
+        """Each parameter's (row) share in what moves each output (column). Columns sum to one.
+
+        A share is the mean squared slope times the prior's variance: over the posterior for a
+        calibration, and over the runs for an objective.
+        """
+        from calib.analysis import sensitivity
+
+        if isinstance(self.history.goal, Observations):
+            return sensitivity.of_outputs(self.inference)
+        return sensitivity.of_objective(self.history)
+
+    def to_arviz(self, n: int = 1000, *, seed: int | None = None) -> Any:
+        """ArviZ's `InferenceData`: four independent chains of `n` draws, and the observations."""
+        from calib.analysis.export import to_arviz
+
+        return to_arviz(self.inference, n, seed)
+
+    def fidelity(self, models: Mapping[str, Any] | None = None) -> pd.DataFrame:
+        """How well each surrogate predicts the loss of runs that were held out from its fit.
+
+        `models` maps names to regressors; by default a Gaussian process, a plane and a forest.
+        The table is that of `surrogates.compare`, with a row for each.
+        """
+        from calib.analysis.fidelity import fidelity
+
+        return fidelity(self, models)
+
+    def comparison(self) -> pd.DataFrame:
+        """A row for `"best"` and for each baseline, indexed by `policy`.
+
+        `mean` is the objective over `runs` runs, and `low` to `high` its 95% interval.
+        `difference` is the policy's objective less the best's on the same seeds, so it is positive
+        where the best is better; `difference_low` to `difference_high` is the narrower interval
+        that pairing gives. What no runs show yet is NaN.
+        """
+        from calib.analysis.comparison import comparison
+
+        return comparison(self)
+
+    def directions(self) -> Directions:
+        """How many independent directions in the parameters the data pin down.
+
+        Of `.parameters` directions the runs `.explored` some, and of those the data have
+        `.determined` some. Along the rest, other values may fit as well as `best`.
+        """
+        return self._directions
+
+    def report(self, path: str | os.PathLike[str]) -> Path:
+        """Write one self-contained HTML page about the study, and return its path."""
+        from calib.report import write
+
+        return write(self, path)
+
+    @cached_property
+    def _directions(self) -> Directions:
+        from calib.analysis.directions import directions
+
+        return directions(self)

@@ -1,0 +1,1 @@
+"""What every layer uses: errors, arrays, plain data and the process."""
