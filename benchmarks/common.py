@@ -6,7 +6,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-RESULTS = Path(__file__).parent / "results"
+RESULTS = Path(os.environ.get("CALIB_RESULTS") or Path(__file__).parent / "results")
+
+
+class Stop(BaseException):
+    """Ends a method's run from inside its objective, past any handler of its own."""
 
 
 def data_folder() -> Path:
@@ -21,5 +25,7 @@ def cached(name: str, compute: Callable[[], Any], *, fresh: bool = False) -> Any
     if fresh or not path.exists():
         text = json.dumps(compute())
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text)
+        draft = path.with_name(f"{path.name}.{os.getpid()}")  # another process may be reading
+        draft.write_text(text)
+        draft.replace(path)
     return json.loads(path.read_text())

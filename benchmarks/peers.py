@@ -9,8 +9,9 @@ import warnings
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from calib.support.arrays import Array
+Array = NDArray[np.float64]
 
 
 def dfols(referee: Any, *, radius: float, mode: str = "plain") -> None:
@@ -49,6 +50,29 @@ def dfols(referee: Any, *, radius: float, mode: str = "plain") -> None:
             user_params=options,
             do_logging=False,
         )
+
+
+def scipy_least_squares(referee: Any, *, method: str, x_scale: Any, step: float) -> None:
+    """SciPy's `least_squares`, on forward differences of a fixed share of each range."""
+    from scipy.optimize import least_squares
+
+    latest = np.empty(0)
+
+    def residuals(point: Array) -> Array:
+        nonlocal latest
+        latest = referee.residuals(point, keep_best=True)
+        return latest
+
+    def jacobian(point: Array) -> Array:  # SciPy asks for it only where it has just made a run
+        moves = np.diag(np.where(point + step <= 1, step, -step))
+        moved = np.array([referee.residuals(point + move, keep_best=True) for move in moves])
+        return (moved - latest).T / moves.diagonal()
+
+    point = referee.case.start
+    options = {"method": method, "x_scale": x_scale, "ftol": 1e-12, "xtol": 1e-10, "gtol": None}
+    with warnings.catch_warnings(action="ignore"):
+        while True:  # noise can shrink its trust region to nothing, so it starts again from there
+            point = least_squares(residuals, point, jacobian, (0, 1), **options).x
 
 
 def es_mda(referee: Any, *, members: int, steps: int) -> None:
