@@ -10,6 +10,7 @@ import numpy as np
 from benchmarks.peers import Array
 
 _TRANSFORMS = {"lin": lambda values: values, "log": np.log, "log10": np.log10}
+_OVERRIDES = ("observableParameters", "noiseParameters")
 _RELATIVE_TOLERANCE, _ABSOLUTE_TOLERANCE = 1e-8, 1e-12
 _MOST_STEPS = 5_000  # between two measurements; a run that needs more has failed
 
@@ -39,7 +40,7 @@ class PetabModel:
             for name, rows in self._rows.groupby("simulationConditionId")
         ]
         self._outputs = self._formulas("observable")
-        used = {*self._settable, *self._rows.get("observableParameters", "")}
+        used = set(self._settable)
         used |= {value for settings, *_ in self._conditions for value in settings.values()}
         used |= {name for formulas in self._outputs for *_, names in formulas for name in names}
         self.names = [name for name in table.index[table["estimate"] == 1] if name in used]
@@ -94,12 +95,13 @@ class PetabModel:
         """By condition: rows, their times' places, and the function of names that gives them."""
         formulas = []
         for _, times, rows in self._conditions:
-            overrides = rows.reindex(columns=[f"{kind}Parameters"]).iloc[:, 0].map(str)
+            filled = rows.reindex(columns=["observableId", *_OVERRIDES]).map(str)
             formulas.append([])
-            for (name, override), group in rows.groupby([rows["observableId"], overrides]):
+            for (name, *overrides), group in rows.groupby([filled[key] for key in filled]):
                 text = str(self._observables.loc[name, f"{kind}Formula"])
-                for number, value in enumerate(override.split(";"), 1):
-                    text = text.replace(f"{kind}Parameter{number}_{name}", f"({value})")
+                for column, override in zip(_OVERRIDES, overrides, strict=True):
+                    for number, value in enumerate(override.split(";"), 1):
+                        text = text.replace(f"{column[:-1]}{number}_{name}", f"({value})")
                 function, names = _compiled(text)
                 self._selected += sorted(self._known.intersection(names) - {*self._selected})
                 places = np.searchsorted(times, group["time"])
