@@ -13,6 +13,7 @@ PARTS = {
     "table2": ("Table 2 of Iizuka and Hato (2020), with the conditioned estimator", 200),
     "growth": ("error and interval coverage as the samples grow", 50),
     "speed": ("a likelihood and gradient on 10,000 nodes and 100 steps", None),
+    "town": ("one evacuation with travel times and shelters that fill", None),
     "calibration": ("the coefficients recovered from counts alone", 30),
 }
 

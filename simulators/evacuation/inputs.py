@@ -15,24 +15,31 @@ from .graph import Integers
 Table: TypeAlias = pd.DataFrame | str | PathLike[str]
 
 _NAME_COLUMNS = ("from", "to", "link", "from_link", "to_link", "person", "path", "node", "group")
+_TEXT_COLUMNS = ("location", "start")
 # pandas writes 3.0 for 3 in a column that has gaps.
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,17})(\.0)?")
 
 
 def as_table(
-    source: Table, what: str, required: Sequence[str], optional: Sequence[str] = ()
+    source: Table,
+    what: str,
+    required: Sequence[str],
+    optional: Sequence[str] = (),
+    names: Sequence[str] = _NAME_COLUMNS,
 ) -> pd.DataFrame:
     """A table of our own, numbered from 0, in which the `required` columns have no gaps.
 
     Both kinds of column are matched regardless of letter case, and get the spelling given here.
+    Those among `names` hold the names of things, not quantities.
     """
     if not isinstance(source, pd.DataFrame | str | PathLike):
         raise TypeError(
             f"The {what} are a {type(source).__name__}; give a DataFrame or the name of a file, "
             f"with the columns {list(required)}."
         )
-    naming = [column for column in (*required, *optional) if column in _NAME_COLUMNS]
-    table = source if isinstance(source, pd.DataFrame) else read_table(source, text=naming)
+    naming = [column for column in (*required, *optional) if column in names]
+    text = [*naming, *(column for column in required if column in _TEXT_COLUMNS)]
+    table = source if isinstance(source, pd.DataFrame) else read_table(source, text=text)
     if table.empty:
         raise ValueError(f"The table of {what} is empty; give at least one row.")
     try:

@@ -1,6 +1,8 @@
 """One description for recursive-logit models with and without time."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from copy import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,7 @@ import pandas as pd
 
 from .._checks import finite_number, whole_number
 from .errors import DivergenceError, UnreachableError
-from .graph import Flags, Floats, Integers
+from .graph import Flags, Floats, Graph, Integers
 from .inputs import as_list, every_number
 from .network import Network
 from .recursion import Timed
@@ -24,13 +26,19 @@ class RecursiveLogit:
     Args:
         network: The links, stays and turns.
         attributes: Those of the network's attributes that make up utility, linearly.
-        steps: The number of time steps. Every link, and every stay, takes one. Left out, this is
-            the ordinary route-choice model: no time limit, and a trip ends at its destination.
+        steps: The number of time steps. Left out, this is the ordinary route-choice model: no time
+            limit, and a trip ends at its destination.
+        travel_time: The column of links that holds the time each takes. By default, one step.
+        step_length: How long a step is, in that column's units. Times are rounded to whole steps,
+            and to at least one, so a step should be no longer than a typical link.
         shelters: The node or nodes where a traveller is safe; any one will do. Without `steps`
             they are everyone's destination.
         deadline: Allow only paths that reach a shelter by this step. They go on to the last step.
         discount: The weight of the next state's value, above 0 and at most 1.
         scale: The scale of the Gumbel errors.
+
+    Attributes:
+        link_steps: The steps that each link takes, in the order of the network's links.
     """
 
     def __init__(
@@ -39,6 +47,8 @@ class RecursiveLogit:
         attributes: Sequence[str],
         *,
         steps: int | None = None,
+        travel_time: str | None = None,
+        step_length: float = 1.0,
         shelters: Any = None,
         deadline: int | None = None,
         discount: float = 1.0,
@@ -55,19 +65,39 @@ class RecursiveLogit:
         self.scale = finite_number("scale", scale)
         if self.scale <= 0:
             raise ValueError(f"scale is {scale!r}; give a positive number.")
-        self.shelters = [] if shelters is None else as_list(shelters)
+        self.shelters = [] if shelters is None else list(dict.fromkeys(as_list(shelters)))
         self.shelter_nodes = network.locate(self.shelters)
-        self.graph = network.graph(self.attributes, staying=steps is not None)
-        most = min(100_000, MAX_MOVES_IN_TIME // len(self.graph.head))
+        graph = network.graph(self.attributes, staying=steps is not None)
+        most = min(100_000, MAX_MOVES_IN_TIME // len(graph.head))
         self.steps = None if steps is None else whole_number("steps", steps, 1, most)
         self.deadline = None if deadline is None else self.check_deadline("deadline", deadline)
-        if self.deadline is not None:
-            self.graph = self.graph.remembering(self.safe)
+        self.link_steps = self._link_steps(travel_time, step_length, len(graph.head))
+        self._roads = (
+            graph.lasting(self.link_steps) if steps else graph.ending_at(network.centroids)
+        )
+        self.graph = self._leading_to_shelters(self._roads)
 
     @property
     def safe(self) -> Flags:
         """The states at a shelter."""
         return np.isin(self.graph.node, self.shelter_nodes)
+
+    @property
+    def attracting(self) -> Flags:
+        """The attributes that only staying at a shelter has."""
+        elsewhere = ~self._stays_at(self.shelter_nodes)
+        present = self._roads.attributes != 0
+        return present.any(axis=0) & ~present[elsewhere].any(axis=0)
+
+    def with_open(self, shelters: Flags) -> "RecursiveLogit":
+        """The same states, with only these shelters open. The others no longer attract anyone."""
+        model = copy(self)
+        model.shelter_nodes = self.shelter_nodes[shelters]
+        model.shelters = self.network.nodes[model.shelter_nodes].tolist()
+        lost = np.outer(self._stays_at(self.shelter_nodes[~shelters]), self.attracting)
+        roads = replace(self._roads, attributes=np.where(lost, 0.0, self._roads.attributes))
+        model.graph = model._leading_to_shelters(roads)
+        return model
 
     def solve(self, coefficients: Mapping[str, float], destination: Any = None) -> Solution:
         """Values and choice probabilities, from which follow flows and sampled paths.
@@ -94,7 +124,7 @@ class RecursiveLogit:
     def risk_weights(self, deadline: int | None = None, risk: float = 1.0) -> pd.DataFrame:
         """The weight of being at each node at each step (Iizuka and Hato 2020, equation 7).
 
-        It is `1 + risk * moves to a shelter / steps left`, and 1 after `deadline`, which defaults
+        It is `1 + risk * steps to a shelter / steps left`, and 1 after `deadline`, which defaults
         to the model's deadline or else its last step. The columns are `step`, `node` and `weight`.
         """
         weights = self.risk_table(deadline, risk)[:, : len(self.network.nodes)]
@@ -154,3 +184,36 @@ class RecursiveLogit:
             )
             goal = " or ".join(map(repr, ends))
             raise UnreachableError(f"{goal} cannot be reached from {origin!r}: {cause}.")
+
+    def _link_steps(self, column: str | None, step_length: float, moves: int) -> Integers:
+        if finite_number("step_length", step_length) <= 0:
+            raise ValueError(f"step_length is {step_length!r}; give a positive number.")
+        if column is None:
+            if step_length != 1:
+                raise ValueError("`step_length` needs `travel_time`, the column of links' times.")
+            return np.ones(len(self.network.tail), np.intp)
+        if self.steps is None:
+            raise ValueError("`travel_time` needs a model with `steps`; give it both.")
+        # Nobody sees the end of a link that outlasts the model, however long it is.
+        steps = self.network.link_steps(column, step_length, self.steps + 1)
+        if (size := (moves + int((steps - 1).sum())) * self.steps) > MAX_MOVES_IN_TIME:
+            raise ValueError(
+                f"With these travel times there are {size:,} moves times steps, past the limit of "
+                f"{MAX_MOVES_IN_TIME:,}. Raise `step_length` and lower `steps`."
+            )
+        return steps
+
+    def _stays_at(self, nodes: Integers) -> Flags:
+        """Which moves are stays at these nodes."""
+        return (self.network.is_stay & np.isin(self.network.tail, nodes))[self._roads.link]
+
+    def _leading_to_shelters(self, graph: Graph) -> Graph:
+        """With time, a trip ends nowhere but at a shelter, so no other centroid is entered."""
+        if self.steps is not None:
+            network = self.network
+            zones = np.setdiff1d(network.centroids, self.shelter_nodes)
+            connectors = np.isin(network.head, zones) & ~network.is_stay
+            graph = graph.without(connectors[graph.link] & ~graph.auxiliary[graph.tail])
+        if self.deadline is None:
+            return graph
+        return graph.remembering(np.isin(graph.node, self.shelter_nodes))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .._checks import finite_number, unknown
-from .graph import Floats, Graph, Integers
+from .graph import Flags, Floats, Graph, Integers
 from .inputs import Table, as_list, as_table, positions
 
 _TURN = ["from_link", "to_link"]
@@ -24,10 +24,16 @@ class Network:
             from node to value. Elsewhere, and on links, it is 0.
         turns: A table or its file, with columns `from_link`, `to_link`, optionally `banned`, and
             any attributes. A turn that is not listed is allowed and its attributes are 0.
+        centroids: The nodes that stand for zones. Trips start and end there, but none pass through.
     """
 
     def __init__(
-        self, links: Table, *, stays: Mapping[str, Any] | None = None, turns: Table | None = None
+        self,
+        links: Table,
+        *,
+        stays: Mapping[str, Any] | None = None,
+        turns: Table | None = None,
+        centroids: Any = (),
     ) -> None:
         self.links = as_table(links, "links", ["from", "to"], ["link"])
         self.link_names = pd.Index(self.links.get("link", self.links.index))
@@ -43,7 +49,13 @@ class Network:
             raise TypeError(f"stays is {stays!r}; give a mapping such as {{'at_home': 'home'}}.")
         self._stays = {name: self._by_node(name, given) for name, given in (stays or {}).items()}
         self.turns = None if turns is None else as_table(turns, "turns", _TURN, ["banned"])
+        self.centroids = np.unique(self.locate(as_list(centroids)))
         self.attributes = self._attribute_names()
+
+    @property
+    def is_stay(self) -> Flags:
+        """For each link, the added stays too."""
+        return self.tail == self.head
 
     def locate(self, nodes: Iterable[Hashable]) -> Integers:
         """The numbers of nodes, which are their positions in `nodes`."""
@@ -72,7 +84,21 @@ class Network:
             tail, link = np.r_[tail, len(nodes) + before], np.r_[links, after]
             head, values = len(nodes) + link, np.r_[values, values[after] + of_turns]
         order = np.lexsort((link, tail))
-        return Graph(node, via, tail[order], head[order], link[order], values[order])
+        auxiliary = np.zeros(len(node), bool)
+        return Graph(node, via, auxiliary, tail[order], head[order], link[order], values[order])
+
+    def link_steps(self, column: str, step_length: float, most: int) -> Integers:
+        """Each link's time in whole steps, the nearest from 1 to `most`. A stay takes one."""
+        if column not in self.links:
+            raise ValueError(unknown("column of links", column, self.links))
+        times = self._on_links(column)
+        if (wrong := times < 0).any():
+            raise ValueError(
+                f"Row {wrong.argmax() + 1} of the links has {times[wrong][0]:g} for {column!r}; "
+                "give a time of 0 or more."
+            )
+        steps = np.floor(times / step_length + 0.5).clip(1, most).astype(np.intp)
+        return np.where(self.is_stay, 1, steps)
 
     def _attribute_names(self) -> list[str]:
         names = [name for name in self.links if name not in ("from", "to", "link")]
@@ -96,7 +122,7 @@ class Network:
 
     def _on_links(self, name: str) -> Floats:
         if name in self._stays:
-            return self._stays[name][self.tail] * (self.tail == self.head)
+            return self._stays[name][self.tail] * self.is_stay
         return np.pad(_numbers(self.links, name, "links"), (0, len(self.tail) - len(self.links)))
 
     def _open_turns(

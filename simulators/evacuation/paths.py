@@ -20,6 +20,7 @@ class Paths:
     people: pd.Index  # one for each path
     path: Integers
     step: Integers
+    took: Integers  # the steps since the row before
     state: Integers
     move: Integers  # the move into this row's state; -1 in a path's first row
     arrived: Flags  # has been at a shelter, here or before
@@ -60,30 +61,54 @@ def _in_order(table: pd.DataFrame) -> tuple[pd.DataFrame, Integers]:
 
 def read_paths(model: RecursiveLogit, table: pd.DataFrame) -> Paths:
     """Follow each path of a `path_table` through the model, and refuse any that cannot happen."""
+    has_steps = "step" in table
     table, path = _in_order(table)
     first = np.diff(path, prepend=-1) > 0
+    gap = np.diff(table["step"], prepend=0)
+    _refuse(
+        table,
+        ~first & ((gap < 1) | (gap > model.link_steps.max())),
+        "skips or repeats a step. Give a row for every move and every step of a stay, and a `path` "
+        "column to tell one person's paths apart.",
+    )
+    node, link = _places(model.network, table, first, staying=model.steps is not None)
+    took = np.where(first, 0, model.link_steps[link])
+    if not has_steps:
+        table = table.assign(step=pd.Series(took).groupby(path).cumsum().to_numpy())
+    elif (wrong := ~first & (gap != took)).any():
+        cause = (
+            f"takes {gap[wrong][0]} steps over a move that takes {took[wrong][0]} in the model. "
+        )
+        _refuse(table, wrong, cause + "Correct the path, or leave out its `step` column.")
     step = table["step"].to_numpy()
     _refuse(
         table,
-        ~first & (np.diff(step, prepend=0) != 1),
-        "skips or repeats a step. Give a row for every step, and a `path` column to tell one "
-        "person's paths apart.",
+        _through_centroid(model, node, first),
+        "enters a centroid that is not the end of a trip. Correct the path or the centroids.",
     )
-    node, link = _places(model.network, table, first, staying=model.steps is not None)
     arrived = pd.Series(np.isin(node, model.shelter_nodes)).groupby(path).cummax().to_numpy()
     state = model.states(node, link, arrived)
     move = np.where(first, -1, model.graph.find(np.roll(state, 1), link))
     _refuse(table, ~first & (move < 0), "makes a banned turn. Correct the path or the turns.")
-    if model.steps is not None:
+    if model.steps is None:
+        state = np.where(first, state, model.graph.head[move])
+    else:
         cause = f"goes on after the model's last step, {model.steps}. Raise `steps` or cut it."
-        _refuse(table, step > model.steps, cause)
+        _refuse(table, step - took.clip(min=1) >= model.steps, cause)
     if model.deadline is not None:
         waiting = first & ~arrived
         model.check_reachable(state[waiting], model.shelters, model.deadline - step[waiting])
         late = ~arrived & (step + model.graph.moves_to(model.safe)[state] > model.deadline)
         cause = f"can no longer reach a shelter by the deadline, step {model.deadline}. "
         _refuse(table, late, cause + "Move the model's `deadline` or leave it out.")
-    return Paths(pd.Index(table["person"][first]), path, step, state, move, arrived)
+    return Paths(pd.Index(table["person"][first]), path, step, took, state, move, arrived)
+
+
+def _through_centroid(model: RecursiveLogit, node: Integers, first: Flags) -> Flags:
+    entered = ~first & np.isin(node, model.network.centroids)
+    if model.steps is None:
+        return entered & ~np.roll(first, -1)
+    return entered & (node != np.roll(node, 1)) & ~np.isin(node, model.shelter_nodes)
 
 
 def _places(

@@ -23,8 +23,9 @@ def path_counts(model: RecursiveLogit, paths: Table) -> pd.DataFrame:
     moved = np.flatnonzero(~read.first)
     moves = pd.DataFrame(
         {"step": read.step[moved - 1], "from": nodes[moved - 1], "to": nodes[moved]}
-    )
-    return moves.groupby(["step", "from", "to"], observed=True).size().reset_index(name="paths")
+    ).assign(until=read.step[moved])
+    counts = moves.groupby(list(moves), observed=True).size().reset_index(name="paths")
+    return counts[["step", "from", "to", "paths", "until"]]
 
 
 def plot_paths(model: RecursiveLogit, paths: Table, ax: Axes | None = None) -> Axes:
@@ -36,7 +37,7 @@ def plot_paths(model: RecursiveLogit, paths: Table, ax: Axes | None = None) -> A
         raise ValueError("No path has a second row, so there is no move to draw.")
     ax, height = _frame(model, ax)
     tail, head = (height[model.network.locate(counts[end])] for end in ("from", "to"))
-    lines = np.column_stack([counts["step"], tail, counts["step"] + 1, head]).reshape(-1, 2, 2)
+    lines = np.column_stack([counts["step"], tail, counts["until"], head]).reshape(-1, 2, 2)
     most = counts["paths"].max()
     widths = 0.2 + min(8, 1 + most) * counts["paths"].to_numpy() / most
     ax.add_collection(LineCollection(list(lines), linewidths=widths, color="C0", alpha=0.8))

@@ -2,7 +2,8 @@
 
 The log probability of a move is `utility + discount * V(entered) - V(left)`. Summed over moves it
 needs only attribute totals and how often each cell was entered and left. These are counted once,
-so an evaluation costs the same for any number of paths.
+so an evaluation costs the same for any number of paths. A move of d steps enters its cell d steps
+later, discounted d times.
 """
 
 from dataclasses import dataclass
@@ -55,17 +56,18 @@ class Sample:
         moved = ~paths.first
         weight = moved.astype(float)
         if risk is not None:
-            weight[moved] = risk[paths.step[moved] - 1, paths.state[moved]]
+            begun = (paths.step - paths.took)[moved]
+            weight[moved] = risk[begun, model.graph.head[paths.move[moved]]]
         # With no time limit, stopping at the destination is a choice too.
         leaving = np.roll(weight, -1) + (paths.last & (model.steps is None))
         cell = layer * model.graph.size + paths.state
         self._cells, column = np.unique(cell, return_inverse=True)
         self._starts, start = np.unique(cell[paths.first], return_inverse=True)
-        count = len(self.people)
+        count, delay = len(self.people), model.discount ** (paths.took - 1.0)
         moves = _tally(weight[moved], paths.path[moved], paths.move[moved], count, model.graph.head)
         self._by_path = _Counts(
             attributes=moves @ model.graph.attributes,
-            entered=_tally(weight, paths.path, column, count, self._cells),
+            entered=_tally(weight * delay, paths.path, column, count, self._cells),
             left=_tally(leaving, paths.path, column, count, self._cells),
             started=_tally(np.ones(count), np.arange(count), start, count, self._starts),
         )
@@ -114,7 +116,7 @@ def _tally(
 def _layers(model: RecursiveLogit, paths: Paths) -> tuple[Recursion, Integers]:
     """The recursion that the paths follow, and the layer of it that each row lies in."""
     if model.steps is not None:
-        return model.timed(), paths.step
+        return model.timed(), paths.step.clip(max=model.steps)
     if model.shelters:
         model.check_reachable(paths.state[paths.first], model.shelters)
         paths.refuse(

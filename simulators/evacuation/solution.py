@@ -10,7 +10,7 @@ import pandas as pd
 
 from .._checks import finite_number, whole_number
 from .errors import DivergenceError
-from .graph import Floats, Integers
+from .graph import Flags, Floats, Integers, People
 from .recursion import Recursion
 from .untimed import factorise
 
@@ -48,15 +48,17 @@ class Solution:
     def probabilities(self) -> pd.DataFrame:
         """The chance of each move. At a destination, what is left of 1 is the chance to stop."""
         moves = self._describe(self._graph.tail, "from")
-        moves["to"] = self._network.nodes[self._graph.node[self._graph.head]]
+        moves["to"] = self._network.nodes[self._network.head[self._graph.link]]
         moves["link"] = self._network.name_links(self._graph.link)
         return self._by_step(moves, "probability", self._choices)
 
     def flows(self, origins: Origins, start: int = 0) -> pd.DataFrame:
-        """The expected number of people on each link and stay."""
+        """The expected number of people who enter each link and stay."""
         graph, network = self._graph, self._network
         flows = self._presence(origins, start)[: len(self._choices), graph.tail] * self._choices
-        by_link = np.stack([np.bincount(graph.link, flow) for flow in flows])
+        flows[:, graph.auxiliary[graph.tail]] = 0.0
+        count = len(network.tail if self.model.steps else network.links)
+        by_link = np.stack([np.bincount(graph.link, flow, count) for flow in flows])
         links = np.arange(by_link.shape[1])
         ends = {
             "from": network.nodes[network.tail[links]],
@@ -67,7 +69,7 @@ class Solution:
 
     def occupancy(self, origins: Origins, start: int = 0) -> pd.DataFrame:
         """The expected number of people at each node and step, or of visits if there is no time."""
-        people = [np.bincount(self._graph.node, layer) for layer in self._presence(origins, start)]
+        people = [self._graph.at_nodes(layer) for layer in self._presence(origins, start)]
         return self._by_step(
             pd.DataFrame({"node": self._network.nodes}), "people", np.stack(people)
         )
@@ -80,9 +82,8 @@ class Solution:
 
     def sample(self, origins: Origins, seed: Any = None, start: int = 0) -> pd.DataFrame:
         """One random path for each person, as a table that `estimate` accepts."""
-        rounds = list(self.walk(origins, np.random.default_rng(seed), start))
-        people, nodes, links = map(np.concatenate, zip(*rounds, strict=True))
-        steps = np.repeat(int(start) + np.arange(len(rounds)), [len(one[0]) for one in rounds])
+        rounds = self._walk(origins, np.random.default_rng(seed), start)
+        people, steps, nodes, links = map(np.concatenate, zip(*rounds, strict=True))
         order = np.argsort(people, kind="stable")
         return pd.DataFrame(
             {
@@ -93,16 +94,32 @@ class Solution:
             }
         )
 
-    def walk(
-        self, origins: Origins, rng: np.random.Generator, start: int = 0
-    ) -> Iterator[tuple[Integers, Integers, Integers]]:
-        """Step by step, who is under way, at which node and by which link, all by number."""
+    def is_open(self, step: int) -> Flags:
+        """The states from which the trip can still be finished."""
+        return np.isfinite(self._values[step])
+
+    def spread(self, step: int, people: People) -> People:
+        """Expected people by state, a step later."""
+        flows = people[self._graph.tail] * self._choices[step]
+        return np.bincount(self._graph.head, flows, self._graph.size)
+
+    def draw(self, step: int, states: Integers, uniforms: Floats) -> Integers:
+        """A move out of each state, by inverting the distribution of its choices."""
+        edges = np.r_[0.0, self._choices[step].cumsum()]
+        low, high = edges[self._graph.first[states]], edges[self._graph.first[states + 1]]
+        point = np.minimum(low + uniforms * (high - low), np.nextafter(high, 0))
+        return np.searchsorted(edges, point, side="right") - 1
+
+    def _walk(
+        self, origins: Origins, rng: np.random.Generator, start: int
+    ) -> Iterator[tuple[Integers, Integers, Integers, Integers]]:
+        """Step by step, who sets off, when and where they will arrive, and by which link."""
         graph, steps = self._graph, self.model.steps
         states, _ = self._set_out(origins, start)
         counts = [whole_number(f"People at {o!r}", n, 0, MAX_PEOPLE) for o, n in origins.items()]
         states = np.repeat(states, counts)
         people = np.arange(len(states))
-        yield people, graph.node[states], np.full(len(states), -1)
+        yield people, np.full_like(people, start), graph.node[states], np.full_like(people, -1)
         for step in range(int(start), steps or MAX_TRIP):
             if not steps:
                 stop = np.exp(-np.where(self._at_end[states], self._values[0, states], np.inf))
@@ -110,20 +127,17 @@ class Solution:
                 people, states = people[going], states[going]
                 if not going.any():
                     return
-            moves = self._draw(self._choices[step if steps else 0], states, rng)
+            moves = self.draw(step if steps else 0, states, rng.random(len(states)))
+            choosing = ~graph.auxiliary[states]
+            links = graph.link[moves[choosing]]
+            arrival = step + self.model.link_steps[links]
+            yield people[choosing], arrival, self._network.head[links], links
             states = graph.head[moves]
-            yield people, graph.node[states], graph.link[moves]
         if not steps:
             raise DivergenceError(
                 f"A sampled trip had not ended after {MAX_TRIP:,} moves: some cycle of links is "
                 "more attractive than arriving. Make the coefficients of costs more negative."
             )
-
-    def _draw(self, choices: Floats, states: Integers, rng: np.random.Generator) -> Integers:
-        edges = np.r_[0.0, choices.cumsum()]
-        low, high = edges[self._graph.first[states]], edges[self._graph.first[states + 1]]
-        point = np.minimum(low + rng.random(len(states)) * (high - low), np.nextafter(high, 0))
-        return np.searchsorted(edges, point, side="right") - 1
 
     def _set_out(self, origins: Origins, start: int) -> tuple[Integers, Floats]:
         """The starting states and their people, once it is sure that they can finish."""
@@ -147,11 +161,10 @@ class Solution:
         layers = [np.bincount(states, people, self._graph.size)]
         if not self.model.steps:
             return factorise(self._graph.matrix(self._choices[0])).solve(layers[0], "T")[None]
-        for step, choices in enumerate(self._choices):
+        for step in range(self.model.steps):
             present = layers[-1] * ~(self._at_end & until_safe)
             if step >= start:
-                flows = present[self._graph.tail] * choices
-                present = np.bincount(self._graph.head, flows, self._graph.size)
+                present = self.spread(step, present)
             layers.append(present)
         return np.stack(layers)
 
@@ -159,13 +172,14 @@ class Solution:
         table = pd.DataFrame({node_column: self._network.nodes[self._graph.node[states]]})
         if self._network.turns is not None:
             table["via"] = self._network.name_links(self._graph.via[states])
+        hidden = self._graph.auxiliary[states]
         if self.model.deadline is not None:
-            table["arrived"] = states >= self._graph.size // 2
-            table.index = table.index.where(table["arrived"] | ~self._at_end[states], -1)
-        return table
+            table["arrived"] = arrived = states >= self._graph.size // 2
+            hidden |= self._at_end[states] & ~arrived
+        return table.set_axis(table.index.where(~hidden, -1))
 
     def _by_step(self, labels: pd.DataFrame, name: str, layers: np.ndarray) -> pd.DataFrame:
-        """Repeat the labels for each layer, leaving out those indexed -1, which cannot occur."""
+        """Repeat the labels for each layer, leaving out those indexed -1."""
         kept = np.flatnonzero(labels.index >= 0)
         table = labels.iloc[np.tile(kept, len(layers))].reset_index(drop=True)
         if self.model.steps:
