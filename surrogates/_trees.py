@@ -7,16 +7,27 @@ node marks the ranks of its rows in a bit set and reads them back in order.
 Shapes: `n` rows, `d` features, `t` trees.
 """
 
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
+from numba import config, njit
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
 LEAF = -1
 _CACHED = 8192  # numbers of `X` that go down one tree together, while both stay in the cache
+
+
+def _compiled(function: Callable[..., Any]) -> Any:
+    """`njit(cache=True)`, except that it imports where no folder can be written."""
+    kernel = njit(function)
+    if not config.DISABLE_JIT:
+        with suppress(RuntimeError):
+            kernel.enable_caching()
+    return kernel
 
 
 class Trees(NamedTuple):
@@ -57,7 +68,7 @@ def grow(
     return Trees(*(part[:, :used].copy() for part in trees))
 
 
-@njit(cache=True)
+@_compiled
 def _grow(
     trees: Trees, ordered: _Sorted, y: Array, counts: Array, tried: int, min_split: int, rng: Any
 ) -> None:
@@ -87,7 +98,7 @@ def _grow(
             node += 1
 
 
-@njit(cache=True)
+@_compiled
 def _centre(members: Array, y: Array, count: Array, deviations: Array) -> tuple[int, float]:
     """Return a node's size and mean, and write its rows' weighted deviations from that mean."""
     first = y[members[0]]  # measuring from it keeps the mean of equal values exact
@@ -101,7 +112,7 @@ def _centre(members: Array, y: Array, count: Array, deviations: Array) -> tuple[
     return size, mean
 
 
-@njit(cache=True)
+@_compiled
 def _best_split(
     ordered: _Sorted,
     members: Array,
@@ -156,7 +167,7 @@ def _best_split(
     return split
 
 
-@njit(cache=True)
+@_compiled
 def _partition(members: Array, rank_of: Array, rank: int) -> int:
     """Move the rows ranked below `rank` to the front, and return how many there are."""
     front = 0
@@ -167,7 +178,7 @@ def _partition(members: Array, rank_of: Array, rank: int) -> int:
     return front
 
 
-@njit(cache=True)
+@_compiled
 def predict(trees: Trees, X: Array) -> Array:
     """Every tree's prediction at every row of `X`, as (n, t)."""
     feature, value, left = trees

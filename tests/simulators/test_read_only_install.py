@@ -9,7 +9,7 @@ ROOT = Path(__file__).parents[2]
 # Permissions do not bind the superuser, so the probe that Numba makes of each folder is refused.
 PROGRAM = """
 import importlib, pkgutil, tempfile
-import numba, simulators
+import numba, simulators, surrogates
 
 def refuse(*arguments, **options):
     raise PermissionError("read-only file system")
@@ -19,8 +19,9 @@ try:
     numba.njit(cache=True)(pkgutil.get_data)
 except RuntimeError:
     print("no cache")
-for module in pkgutil.walk_packages(simulators.__path__, "simulators."):
-    importlib.import_module(module.name)
+for package in simulators, surrogates:
+    for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+        importlib.import_module(module.name)
 
 from simulators._compiled import compiled
 from calendar import isleap
