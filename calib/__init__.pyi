@@ -8,8 +8,11 @@ from .interop.elfi_models import from_elfi as from_elfi
 from .problem.goals.noise import Binomial as Binomial
 from .problem.goals.noise import LogNormal as LogNormal
 from .problem.goals.noise import NegativeBinomial as NegativeBinomial
+from .problem.goals.noise import Noise as Noise
 from .problem.goals.noise import Normal as Normal
 from .problem.goals.noise import Poisson as Poisson
+from .problem.goals.noise import StudentT as StudentT
+from .problem.goals.stating import Interval as Interval
 from .problem.space.allocation import Allocation as Allocation
 from .problem.space.priors import Joint as Joint
 from .problem.space.ranges import Integer as Integer

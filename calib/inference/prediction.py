@@ -8,7 +8,6 @@ import pandas as pd
 from calib.inference.discrepancy import share_left
 from calib.inference.emulator import Emulator
 from calib.inference.inference import Inference
-from calib.problem.goals.groups import Groups
 from calib.problem.goals.observations import Observations
 from calib.support.arrays import Array
 from surrogates.component_process import ComponentProcess
@@ -37,7 +36,7 @@ def _draw(
 ) -> tuple[Array, Array]:
     """The expected outputs at each point, and a new observation of them: both (q, m)."""
     goal, near = emulator.goal, emulator.near
-    groups = Groups.of(goal)
+    groups = goal.groups
     signed = groups.sum((emulator.outputs < 0).any(axis=0) | (goal.offset < 0)) > 0
     lowest = np.where(groups.spread(signed), -np.inf, 0)
     process = ComponentProcess(near.basis, emulator.outputs[near.rows])
@@ -58,7 +57,7 @@ def _draw(
 
 def _misfit(emulator: Emulator, mean: Array, explained: Array, scale: Array) -> Array:
     """The variance of residuals beyond what is `explained`, for outputs that may have any."""
-    groups = Groups.of(emulator.goal)
+    groups = emulator.goal.groups
     left = share_left(emulator.summaries.determined, len(mean))
     excess = groups.mean(((mean - emulator.goal.offset) ** 2 / left - explained) / scale**2)
     return groups.spread(emulator.estimated * excess.clip(0)) * scale**2

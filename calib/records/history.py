@@ -8,11 +8,13 @@ import numpy as np
 
 from calib.problem.goals.goal import Goal
 from calib.problem.space.space import Space
+from calib.records.replicates import Replicates, look_counted
 from calib.records.runs import Run
 from calib.support.arrays import Array, Rows
 from calib.support.errors import OutputMismatch
 
 _LARGEST_OUTCOME = 1e150  # its square is still a float
+_MOST_COMPARED = 4_000_000  # numbers from other points that a replicate is held against
 
 
 @dataclass(frozen=True)
@@ -32,13 +34,25 @@ class History:
     pending: Array  # (*, d) points being run now
     failed: Array  # (*, d)
     missed: Array  # (*, d) points whose run missed the condition
-    deterministic: bool | None  # None until replicates have shown which
+    replicates: Replicates
     asked: int  # runs of every kind so far; the id of the next one
     spent: int  # those that count against the budget: all but the imported ones
     remaining: int | None  # runs that the search may still make, if there is a budget
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    @property
+    def deterministic(self) -> bool | None:
+        """None until replicates have shown which."""
+        return self.replicates.deterministic
+
+    @property
+    def noisy(self) -> bool:
+        """What replicates have shown, or until then what the first run suggests."""
+        if self.deterministic is not None or not len(self):
+            return self.deterministic is False
+        return look_counted(self.goal.restore(self.outcomes[0], self.scale))
 
     def rows_at(self, point: Array) -> Array:
         """The usable runs made at `point`."""
@@ -67,8 +81,7 @@ class Ledger:
         self._outcomes, self._losses = Rows(np.size(goal.offset)), Rows()
         self._scale = goal.scale([])
         self._first_row_at: dict[bytes, int] = {}
-        self._agreements = self._imported = 0
-        self._deterministic: bool | None = None
+        self._imported, self._replicates = 0, Replicates.none()
 
     def extend(self, runs: Iterable[Run]) -> None:
         for run in runs:
@@ -132,7 +145,7 @@ class Ledger:
             pending=pending[np.isfinite(pending).all(axis=1)],
             failed=self._failed.view(),
             missed=self._missed.view(),
-            deterministic=self._deterministic,
+            replicates=self._replicates,
             asked=len(self.runs),
             spent=len(self.runs) - self._imported,
             remaining=None,
@@ -160,35 +173,9 @@ class Ledger:
             self._losses.append(self.goal.loss(outcome))
 
     def _compare_replicates(self, values: Array, site: int) -> None:
-        if not np.allclose(values, self._values[site], rtol=1e-11, atol=0):
-            self._deterministic = False
-        elif self._deterministic is None:
-            counts = values[varying_counts(np.array(self._values[-200:]))]
-            if len(counts) and not counts.any():
-                return  # a rate of zero gives zeros under every seed
-            self._agreements += 1
-            # Few distinct counts may agree by chance, however rich the other outputs are.
-            sparse = 0 < len(np.unique(counts)) < 8
-            if self._agreements >= 4 or (not sparse and self._no_coincidence(values, site)):
-                self._deterministic = True
-
-    def _no_coincidence(self, values: Array, site: int) -> bool:
-        """Small counts repeat by chance, and so do outbreaks that die out."""
-        distinct = len(np.unique(values))
-        if distinct >= 8:
-            return True
-        if distinct < 3 and self._agreements < 2:
-            return False
-        elsewhere = (
-            v for v, at in zip(self._values, self._sites.view(), strict=True) if at != site
-        )
-        seen_elsewhere = any(np.array_equal(values, other) for other in elsewhere)
-        return not seen_elsewhere and bool((values != np.rint(values)).any())
-
-
-def varying_counts(values: Array) -> Array:
-    """Which columns hold whole numbers in every row, and not always the same."""
-    return (abs(values - np.rint(values)) < 1e-6).all(axis=0) & (np.ptp(values, axis=0) > 0.5)
+        rows = np.flatnonzero(self._sites.view() != site)[-(2 + _MOST_COMPARED // len(values)) :]
+        elsewhere = np.reshape([self._values[row] for row in rows[-200:]], (-1, len(values)))
+        self._replicates = self._replicates.with_repeat(values, self._values[site], elsewhere)
 
 
 def _failed(run: Run, reason: str) -> Run:

@@ -38,7 +38,7 @@ def judge(history: History, verdict: Verdict) -> pd.DataFrame:
     """
     goal = history.goal
     assert isinstance(goal, Observations)
-    groups = Groups.of(goal)
+    groups = goal.groups
     sizes = groups.sizes
     mean = np.full(len(goal.offset), np.nan) if verdict.outcome is None else verdict.outcome
     runs = history.outcomes[np.isin(history.ids, verdict.runs)]

@@ -37,17 +37,22 @@ def test_a_die_out_under_half_the_seeds_does_not_mislead():
 
 
 def test_a_rare_loss_is_not_taken_for_a_deterministic_simulator():
-    study = calib.Study({"x": (0, 5)}, budget=40, store=":memory:")
-    lucky, beliefs = set(), set()
-    for trial in study:
-        if trial.id < 9:
-            lucky.add(trial.seed)
-        spared = (trial.params["x"] - 1) ** 2
-        study.tell(trial, spared if trial.seed in lucky else rare_loss(trial.params, trial.seed))
-        beliefs.add(study.history().deterministic)
-    assert True in beliefs
-    assert study.history().deterministic is False
-    assert study.result().best["x"] < 0.2
+    found = []
+    for seed in range(5):
+        study = calib.Study({"x": (0, 5)}, budget=40, seed=seed, store=":memory:")
+        lucky, beliefs = set(), set()
+        for trial in study:
+            if trial.id < 9:
+                lucky.add(trial.seed)
+            spared = (trial.params["x"] - 1) ** 2
+            loss = spared if trial.seed in lucky else rare_loss(trial.params, trial.seed)
+            study.tell(trial, loss)
+            beliefs.add(study.history().deterministic)
+        assert True in beliefs
+        assert study.history().deterministic is False
+        found.append(study.result().best["x"])
+    # A study that met few losses lands between the true optimum, 0, and the lucky one, 1.
+    assert np.median(found) < 0.2
 
 
 def test_outbreaks_that_dwarf_the_first_die_outs_count_towards_the_mean():

@@ -74,7 +74,7 @@ def test_the_scale_of_small_counts_hardly_draws_a_fit_down():
     [
         ({"death": "poisson"}, "Did you mean 'deaths'"),
         ({"type": "poison"}, "Did you mean 'poisson'"),
-        ({"type": "normal"}, "takes 'sd'"),
+        ({"type": "normal", "sigma": 1}, "takes 'sd'"),
         ({"type": "normal", "sd": -1}, "must be positive"),
         (0.1, "calib.Normal"),
         (calib.Poisson, r"Poisson\(\)"),

@@ -20,7 +20,7 @@ class Link:
         goal = history.goal
         assert isinstance(goal, Observations)
         self._target = goal.offset / history.scale
-        groups = Groups.of(goal)
+        groups = goal.groups
         size = _size_by_output(self._target, groups)
         floor = 1e-3 * size
         if noisy:

@@ -13,7 +13,8 @@ from calib.methods.starting import far_point, first_step
 from calib.problem.goals.goal import Goal
 from calib.problem.goals.observations import Observations
 from calib.problem.space.space import Space
-from calib.records.history import History, varying_counts
+from calib.records.history import History
+from calib.records.replicates import varying_counts
 from calib.support.arrays import Array
 
 _FIRST_STEP = 0.5  # in prior standard deviations, for each coordinate

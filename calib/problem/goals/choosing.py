@@ -5,6 +5,7 @@ from typing import Any
 from calib.problem.goals.goal import Goal
 from calib.problem.goals.objective import Objective, ObjectiveSpec, StoredObjective
 from calib.problem.goals.observations import Observations
+from calib.problem.goals.stating import is_built_in
 
 
 def from_arguments(observed: Any, scale: Any, noise: Any, objective: ObjectiveSpec) -> Goal:
@@ -18,5 +19,8 @@ def from_arguments(observed: Any, scale: Any, noise: Any, objective: ObjectiveSp
 
 
 def from_description(description: dict[str, Any]) -> Goal:
-    kind = Observations if "observed" in description else StoredObjective
-    return kind(**description)
+    if "observed" not in description:
+        return StoredObjective(**description)
+    stored = description.get("noise", {})
+    noise = {name: family for name, family in stored.items() if is_built_in(family)}
+    return Observations(description["observed"], description["scale"], noise)

@@ -4,6 +4,7 @@ import numpy as np
 
 from calib.problem.goals.goal import Goal
 from calib.problem.goals.objective import Objective
+from calib.problem.goals.observations import root_mean_square
 from calib.support.arrays import Array
 
 _MOST_COLUMNS = 10
@@ -31,4 +32,4 @@ class Condensed:
     def loss(self, targets: Array) -> Array:
         if isinstance(self._goal, Objective):
             return targets[:, 0]
-        return self._goal.loss(targets) * np.sqrt(targets.shape[1] / self._width)
+        return root_mean_square(targets) * np.sqrt(targets.shape[1] / self._width)

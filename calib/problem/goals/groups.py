@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from calib.problem.goals.observations import Observations
 from calib.support.arrays import Array
 
 
@@ -16,10 +15,6 @@ class Groups:
         self.starts = np.cumsum(sizes) - self.sizes
         self.follows = np.ones(self.sizes.sum(), bool)  # an entry of the same output
         self.follows[self.starts] = False
-
-    @classmethod
-    def of(cls, goal: Observations) -> "Groups":
-        return cls([part.stop - part.start for part in goal.slices.values()])
 
     def sum(self, values: Array) -> Array:
         """Along the last axis, from entries to outputs."""

@@ -1,33 +1,47 @@
 """The goal of matching observations."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from calib.problem.goals import stating
 from calib.problem.goals.alignment import align
 from calib.problem.goals.goal import Goal
-from calib.problem.goals.noise import Noise, is_family, parse
+from calib.problem.goals.groups import Groups
+from calib.problem.goals.noise import Noise
+from calib.problem.goals.output_error import OutputError
 from calib.problem.goals.outputs import UNNAMED, Output, as_output, by_name, is_named
 from calib.support import plain
 from calib.support.arrays import Array
 from calib.support.errors import OutputMismatch, listing, suggestion
 
 MOST_OBSERVATIONS = 10_000_000
+MOST_LEARNED_SETTINGS = 500
 
 _FIRST_RUNS = 8  # whose spread scales an output that was observed to be all zero
 
 
 class Observations(Goal):
-    """An outcome is the residuals `(output - observed) / scale`; the loss is their RMS."""
+    """An outcome is the residuals `(output - observed) / scale`; the loss is their RMS.
+
+    Attributes:
+        errors: By output, each stated error. `shaped_errors` are those that are more than a weight.
+        normal_sd: For each entry, the standard deviation of the others, or NaN.
+        noise_given: For each named output, whether it has a stated error.
+        scale_given: Whether the user gave its scale; `scaled` holds the names of those.
+        of_mean: Whether it is an `Interval` for the mean, which the simulator's noise is not in.
+    """
 
     offset: Array  # the observed values, without the missing ones
 
     def __init__(self, observed: Any, scale: Any = None, noise: Any = None) -> None:
         _check_size(observed)
-        self._observed, self._given_scale = plain.copy(observed), plain.copy(scale)
+        self._given = plain.copy(stating.plain_intervals(observed))
+        self._observed, intervals = stating.split_intervals(self._given)
+        self._given_scale = plain.copy(scale)
         named = by_name(self._observed)
         self.outputs = {name: _observation(name, named[name]) for name in sorted(named)}
         self.present = {name: ~np.isnan(o.values.ravel()) for name, o in self.outputs.items()}
@@ -46,12 +60,18 @@ class Observations(Goal):
             [self.outputs[name].values.ravel()[self.present[name]] for name in self.slices]
         )
         self._single_numbers = all(output.values.ndim == 0 for output in self.outputs.values())
-        families = self._families(noise)
-        self._given_noise = plain.copy({name: one.describe() for name, one in families.items()})
-        self.noise = {
-            name: self._aligned(name, families[name]) for name in self.slices if name in families
-        }
+        self.groups = Groups([count for count in counts if count])
+        families = self._families(noise, intervals)
+        self._given_noise = plain.copy({n: stating.describe(one) for n, one in families.items()})
+        self.families = families | intervals
+        self.errors = {name: self._error(name) for name in self.slices if name in self.families}
         self._scale = self._stated_scale()
+        self.noise_given, self.scale_given, self.of_mean = (
+            np.array([name in named for name in self.slices])
+            for named in (self.errors, self.scaled, intervals)
+        )
+        self._sort_errors()
+        self.noise = {name: error._family for name, error in self.errors.items()}
         self._unscaled = [part for part in self.slices.values() if self._scale[part.start] == 0]
 
     def values(self, outputs: Any, objective: float | None) -> Array:
@@ -77,6 +97,8 @@ class Observations(Goal):
         return np.concatenate(parts)
 
     def loss(self, outcomes: Array) -> Array:
+        if self._limits is not None:  # any output under a detection limit matches a non-detect
+            outcomes = np.where(np.isnan(self._limits), outcomes, (outcomes - self._limits).clip(0))
         return root_mean_square(outcomes)
 
     def scale(self, values: Sequence[Array]) -> Array:
@@ -92,7 +114,7 @@ class Observations(Goal):
         return scale
 
     def describe(self) -> dict[str, Any]:
-        described = {"observed": self._observed, "scale": self._given_scale}
+        described = {"observed": self._given, "scale": self._given_scale}
         return described | ({"noise": self._given_noise} if self._given_noise else {})
 
     def name_of(self, position: int) -> str:
@@ -138,34 +160,56 @@ class Observations(Goal):
             self._check_names("scale", given)
         else:
             given = {} if given is None else dict.fromkeys(self.outputs, given)
+        self.scaled = {name for name, value in given.items() if value is not None}
         scale = abs(self.offset)  # the root mean square of a single number
         for name, part in self.slices.items():
             if given.get(name) is not None:
                 scale[part] = self._per_entry("scale", name, given[name])
-            elif name in self.noise:
-                scale[part] = self.noise[name].scale(self.offset[part])
+            elif name in self.errors and self.errors[name].scale is not None:
+                scale[part] = self.errors[name].scale
             elif part.stop - part.start > 1:
                 scale[part] = root_mean_square(self.offset[part])
         return scale
 
-    def _families(self, noise: Any) -> dict[str, Noise]:
+    def _families(self, noise: Any, intervals: Mapping[str, Noise]) -> dict[str, Noise]:
         if noise is None:
             return {}
-        if is_family(noise):
-            return dict.fromkeys(self.outputs, parse(noise))
-        named = dict(_named_families(noise))
+        if stating.is_family(noise):
+            return dict.fromkeys(
+                (n for n in self.outputs if n not in intervals), stating.parse(noise)
+            )
+        named = dict(stating.named_families(noise))
+        for name in named.keys() & intervals.keys():
+            raise ValueError(f"{name!r} is an Interval, which states its error. Drop its noise.")
         self._check_names("noise", named)
         return named
 
-    def _aligned(self, name: str, family: Noise) -> Noise:
-        aligned = family.aligned(lambda setting, value: self._per_entry(setting, name, value))
-        observed = self.offset[self.slices[name]]
-        if (impossible := aligned.impossible(observed)).any():
+    def _error(self, name: str) -> OutputError:
+        def align(setting: str, value: Any) -> Array:
+            return self._per_entry(setting, name, value)
+
+        observed, positions = self.offset[self.slices[name]], np.flatnonzero(self.present[name])
+        return OutputError(name, self.families[name], observed, positions, align)
+
+    def _sort_errors(self) -> None:
+        """Plain normal errors become one vector, since there may be 100,000 of them."""
+        self.normal_sd, limits = np.full((2, len(self.offset)), np.nan)
+        self.shaped_errors: dict[str, OutputError] = {}
+        for name, error in self.errors.items():
+            part = self.slices[name]
+            if error.is_weight:
+                self.normal_sd[part] = error.scale
+            else:
+                self.shaped_errors[name] = error
+                limits[part] = np.where(error.censored, error.observed - self.offset[part], np.nan)
+        scale = np.where(self._scale > 0, self._scale, 1)
+        self._limits = None if np.isnan(limits).all() else limits / scale
+        learned = sum(len(error.learned) for error in self.shaped_errors.values())
+        if learned > MOST_LEARNED_SETTINGS:
             raise ValueError(
-                f"The observations of {name!r} hold {listing(observed[impossible].tolist(), 3)}, "
-                f"which {family!r:.200} cannot give. Choose another noise, or mark them with NaN."
+                f"noise leaves {learned} settings to learn, past the limit of "
+                f"{MOST_LEARNED_SETTINGS}. Return outputs that share an error as one array."
             )
-        return aligned
 
     def _check_names(self, what: str, given: Mapping[str, Any]) -> None:
         for name in given.keys() - self.outputs.keys():
@@ -186,7 +230,7 @@ class Observations(Goal):
                 values = align(name, numbers, self.outputs[name], self.present[name])
             except OutputMismatch:
                 values = np.array([np.nan])
-        if not (np.isfinite(values) & (values > 0)).all():
+        if not (np.isfinite(values) & ((values > 0) | (what == "below"))).all():
             raise ValueError(
                 f"The {what} of {name!r} is {stated!r:.200}, but must be positive and finite: "
                 f"one number, or one for each of its {self.present[name].size} observations."
@@ -198,14 +242,6 @@ def root_mean_square(values: Array) -> Array:
     """Along the last axis, without overflow or underflow in the squares."""
     peak = np.maximum(abs(values).max(axis=-1, keepdims=True), np.finfo(float).tiny)
     return peak[..., 0] * np.sqrt(((values / peak) ** 2).mean(axis=-1))
-
-
-def _named_families(noise: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Noise]]:
-    for name, given in noise.items():
-        if not is_family(given):
-            yield from _named_families(given, f"{prefix}{name}.")
-        elif given is not None:
-            yield f"{prefix}{name}", parse(given)
 
 
 def _check_size(observed: Any) -> None:

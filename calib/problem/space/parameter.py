@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy.special import ndtr
 
 from calib.support.arrays import Array
 
@@ -43,6 +44,10 @@ class Parameter(ABC):
     def origin(self) -> Array:
         """The coordinates at which a search starts."""
         return np.full(self.width, 0.5)
+
+    def at_scores(self, scores: Array) -> Array:
+        """The coordinates at which the prior has these normal scores."""
+        return (0.5 + NORMAL_SPREAD * scores).clip(0, 1) if self.normal else ndtr(scores)
 
     def snap(self, coordinates: Array) -> Array:
         """Each row of `coordinates` moved to an allowed point."""

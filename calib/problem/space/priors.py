@@ -167,7 +167,8 @@ def from_scipy(prior: Any) -> Parameter | None:
             f"The prior's median is {median}, but must be one finite number. Check its arguments; "
             "for a vector use a multivariate_normal, or a name for each entry."
         )
-    if hasattr(prior, "pmf") and prior.pmf(median) > 0:
+    # Asking a transformed continuous distribution for its `pmf` never returns.
+    if quantile(0.5 + 1e-9) == median or quantile(0.5 - 1e-9) == median:
         return _atoms(prior, quantile)
     knots = np.linspace(0, 1, _KNOTS)
     unbounded = not np.isfinite(prior.support()).all()
