@@ -20,6 +20,7 @@ from simulators.schedules import (
     DEFAULT,
     GENERATORS,
     ActivityForest,
+    ClockChain,
     Comparison,
     Diaries,
     compare,
@@ -196,7 +197,7 @@ def fit_large(name: str, seed: int) -> tuple[float, float]:
 
 
 def calibration(args: argparse.Namespace) -> None:
-    """Estimate the tables from people up to 65, then calibrate to the minutes of those over 65."""
+    """Take the diaries of people up to 65, then calibrate to the minutes of those over 65."""
     import calib
 
     diaries = survey()
@@ -215,7 +216,7 @@ def calibration(args: argparse.Namespace) -> None:
 
 
 def tables(args: argparse.Namespace) -> None:
-    """Estimate the bundled tables anew, and set their time use beside the survey's."""
+    """Estimate the clock chain's tables anew, and set their time use beside the survey's."""
     diaries = survey()
     estimated = Tables.estimate(diaries, np.random.default_rng(0))
     (RESULTS / "atus_2014.json").write_text(estimated.to_json(), "utf-8")
@@ -225,7 +226,9 @@ def tables(args: argparse.Namespace) -> None:
         "episodes": np.average(counts, 0, diaries.weights),
         "participation": np.average(counts > 0, 0, diaries.weights),
     }
-    made = Schedules(people=300_000)({}, args.seed)
+    days = ClockChain().load().generate(300_000, args.seed)
+    each = dict(zip(true, (days.totals(), days.counts(), days.counts() > 0), strict=True))
+    made = {name: pd.Series(one.mean(axis=0), true["minutes"].index) for name, one in each.items()}
     show(pd.DataFrame(made).join(pd.DataFrame(true).add_suffix("_survey")), "tables")
 
 

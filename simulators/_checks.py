@@ -21,6 +21,12 @@ def finite_number(name: str, value: Any) -> float:
     return float(value)
 
 
+def number(name: str, value: Any, low: float, high: float) -> float:
+    if not _is_finite(value) or not low <= value <= high:
+        raise ValueError(f"{name} is {value!r}; give a number from {low:,} to {high:,}.")
+    return float(value)
+
+
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:
     if value not in list(choices):
         raise ValueError(f"{name} is {value!r}; give one of {', '.join(map(repr, choices))}.")

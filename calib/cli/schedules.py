@@ -36,12 +36,15 @@ def schedules(
         typer.Option(
             exists=True,
             help="A folder of American Time Use Survey files, or a table of your own diaries. "
-            "Without it, bundled tables are used, which know only the day of the week.",
+            "Without it, synthetic ones are used, which know age, sex, employment and the day.",
         ),
     ] = None,
     generator: Annotated[
         str | None,
-        typer.Option(help="The generator to fit to the diaries; by default regression-forest."),
+        typer.Option(
+            help="The generator to fit; by default regression-forest, or "
+            "stratified-forest without --diaries."
+        ),
     ] = None,
     id_column: Annotated[
         str | None,
@@ -87,7 +90,9 @@ def schedules(
             warnings.showwarning = lambda message, *_, **__: console.print(f"Warning: {message}")
             task = bar.add_task("Reading the diaries and checking the table of people")
             model, known = _choose(diaries, generator)
-            features = ["day", *(known.people if known else [])]
+            if diaries is None:
+                console.print("Using synthetic diaries made from the 2014 American survey.")
+            features = ["day", *known.people]
             first, rest = _read_people(people, id_column, features, chunk, options)
             bar.update(task, description="Fitting the generator")
             _fit(model, known, first, seed, console)
@@ -154,37 +159,31 @@ def _in_terms_of_options(message: str, names: Iterable[str]) -> str:
     return re.sub(keyword, lambda found: f"--{found[1].replace('_', '-')} {found[2]}", message)
 
 
-def _choose(path: Path | None, name: str | None) -> tuple["Generator", "Diaries | None"]:
+def _choose(path: Path | None, name: str | None) -> tuple["Generator", "Diaries"]:
     from simulators import schedules as library
 
     if path is not None:
         return library.make_generator(name or library.DEFAULT), library.read_diaries(path)
-    if name not in (None, "clock-chain"):
+    if name not in (None, "stratified-forest", "clock-chain"):
         raise ValueError(f"The generator {name!r} has to be fitted. Pass --diaries as well.")
-    return library.ClockChain().load(), None
+    return library.make_generator(name or "stratified-forest"), library.synthetic_diaries()
 
 
 def _fit(
-    model: "Generator",
-    diaries: "Diaries | None",
-    people: "pd.DataFrame",
-    seed: int,
-    console: Console,
+    model: "Generator", diaries: "Diaries", people: "pd.DataFrame", seed: int, console: Console
 ) -> None:
     from simulators.schedules.codes import plain_people
 
-    if diaries is None:
-        console.print(
-            "Using the bundled 2014 tables, which follow only the day of the week. "
-            "Pass --diaries to match people on age, sex, employment and the rest."
-        )
-        return
     given = plain_people(people)
     shared = [feature for feature in diaries.people if feature in given]
     console.print(f"{len(diaries):,} diaries. Features of these people: {_listed(shared)}.")
     console.print(f"Only in the diaries: {_listed(f for f in diaries.people if f not in given)}.")
     # A feature that nobody has would only be guessed, so it is better left out of the fit.
     model.fit(diaries if getattr(model, "by_state", False) else diaries.select(shared), seed)
+    if model.children.among(given).any():
+        console.print(
+            f"No diarist is under {model.children.below:g}, so those children get assumed days."
+        )
 
 
 def _listed(names: Iterable[str]) -> str:

@@ -1,19 +1,13 @@
 """Checks on what users give the influenza model."""
 
 from collections.abc import Mapping, Sequence
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from .._checks import number
 from .population import AGE_GROUPS
-
-
-def number(name: str, value: Any, low: float, high: float) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
-        raise ValueError(f"{name} is {value!r}; give a number from {low:,} to {high:,}.")
-    return float(value)
 
 
 def by_age(name: str, values: Any) -> list[Any]:

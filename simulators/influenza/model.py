@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._checks import whole_number
+from .._checks import number, whole_number
 from .._parameters import resolve
 from . import inputs
 from .population import AGE_GROUPS, Census, Population, build_population
@@ -62,8 +62,8 @@ class Influenza:
             ),
             household_shares=inputs.shares("household_shares", household_shares),
             community_size=whole_number("community_size", community_size, 100, MAX_PEOPLE),
-            commuting=inputs.number("commuting", commuting, 0, 1),
-            out_of_school=inputs.number("out_of_school", out_of_school, 0, 1),
+            commuting=number("commuting", commuting, 0, 1),
+            out_of_school=number("out_of_school", out_of_school, 0, 1),
             seed=whole_number("population_seed", population_seed, 0, 2**64),
         )
         self.days = whole_number("days", days, 1, 3650)
@@ -146,5 +146,5 @@ class Influenza:
         return (who * self.people).astype(np.int64), day.astype(np.int64), dose >= values["ve_s"]
 
     def _checked(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        rates = {k: inputs.number(k, values[k], rate.low, rate.high) for k, rate in RATES.items()}
+        rates = {k: number(k, values[k], rate.low, rate.high) for k, rate in RATES.items()}
         return {"doses": inputs.dose_counts(values["doses"], self._census.group_sizes), **rates}

@@ -22,3 +22,5 @@ from .regression import duration_regression as duration_regression
 from .scores import energy_score as energy_score
 from .simulator import Schedules as Schedules
 from .states import compare_states as compare_states
+from .stratified import StratifiedForest as StratifiedForest
+from .synthetic import synthetic_diaries as synthetic_diaries

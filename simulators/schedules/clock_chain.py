@@ -6,13 +6,16 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from .._checks import finite_number, unknown
+from .children import Children
 from .clock_tables import CLASSES, PERIOD_AT, PERIODS, PRIOR, Tables
 from .days import DAY
 from .diaries import Diaries
 from .levels import on_weekend
+from .shifts import factors
 from .stepwise import Progress, Stepwise
 from .urns import Conditional
+
+YOUNGEST = 15  # in the survey behind the bundled tables
 
 
 class ClockChain(Stepwise):
@@ -36,8 +39,8 @@ class ClockChain(Stepwise):
         """Fit to tables instead of diaries; by default, the bundled ones."""
         tables = tables or Tables.bundled()
         names = tuple(tables.activities.tolist())
-        odds = _factors("frequency", self.frequency, names)
-        stretch = _factors("duration", self.duration, names)
+        odds = factors("frequency", self.frequency, names)
+        stretch = factors("duration", self.duration, names)
         self._odds = (_smooth(tables.transitions) * odds).reshape(-1, len(names))
         self._repeats = tables.repeats.astype(float)
         self._classes = Conditional.from_rows(_smooth(tables.durations))
@@ -46,6 +49,7 @@ class ClockChain(Stepwise):
         self._places = Conditional.from_rows(tables.places)
         self._durations = self._draw_duration
         self.activities, self.locations = names, tuple(tables.locations.tolist())
+        self.children = Children.younger_than(YOUNGEST, self.activities, self.locations)
         return self
 
     def _fit(self, diaries: Diaries, rng: np.random.Generator) -> None:
@@ -79,15 +83,3 @@ def _smooth(counts: np.ndarray) -> np.ndarray:
     pooled = counts.sum(axis=(0, 1), dtype=float)
     pooled[pooled.sum(axis=1) == 0] = pooled.sum(axis=0)
     return counts + PRIOR * pooled / pooled.sum(axis=1, keepdims=True)
-
-
-def _factors(kind: str, given: Mapping[str, float], names: tuple[str, ...]) -> np.ndarray:
-    for name, value in given.items():
-        if name not in names:
-            raise ValueError(unknown("activity", name, names, listed=20))
-        if not 1e-6 <= finite_number(f"{name}_{kind}", value) <= 1e6:
-            raise ValueError(
-                f"{name}_{kind} is {value!r}; expected a factor from 1e-6 to 1e6, where 1 changes "
-                "nothing."
-            )
-    return np.array([given.get(name, 1.0) for name in names], dtype=float)

@@ -95,6 +95,16 @@ class Days:
         episode = np.arange(runs[-1]) + np.repeat(first + 1 - runs[:-1], later)
         return episode, np.repeat(self.activity[first], later)
 
+    def nearest(self, marked: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each episode, the nearest `marked` one of its day up to it, and from it on.
+
+        Where the day has none, its first or last episode stands in.
+        """
+        at, ends = np.arange(len(marked)), self.is_last
+        before = np.maximum.accumulate(np.where(marked | np.roll(ends, 1), at, 0))
+        after = np.minimum.accumulate(np.where(marked | ends, at, len(at))[::-1])[::-1]
+        return before, after
+
     def totals(self) -> np.ndarray:
         """Minutes by person and activity."""
         return self._tabulate(self.durations)
@@ -149,6 +159,7 @@ class Days:
 
 
 def concatenate(parts: Sequence[Days]) -> Days:
+    """One after another. Where their names differ, the longest lists extend the others."""
     first = parts[0]
     if len(parts) == 1:
         return first
@@ -158,4 +169,6 @@ def concatenate(parts: Sequence[Days]) -> Days:
         activity=np.concatenate([part.activity for part in parts]),
         location=np.concatenate([part.location for part in parts]),
         minutes=None if first.minutes is None else np.concatenate([p.durations for p in parts]),
+        activities=max((part.activities for part in parts), key=len),
+        locations=max((part.locations for part in parts), key=len),
     )

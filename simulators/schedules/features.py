@@ -85,7 +85,7 @@ class Features:
             )
         self.columns = [column for feature in self.features for column in feature.columns]
         donors = rng.permutation(len(diaries))[:MOST_DONORS]
-        everyone = self._read(diaries.people)
+        everyone = self.read(diaries.people)
         self._values, self._weights = everyone[:, donors], diaries.weights[donors]
         self._known = ~np.isnan(self._values)
         for values, known, source in zip(self._values, self._known, everyone, strict=True):
@@ -94,16 +94,23 @@ class Features:
 
     def encode(self, people: pd.DataFrame, rng: np.random.Generator) -> np.ndarray:
         """A float32 matrix of people by `columns`, without gaps. It has at least one column."""
-        values = self._read(people)
-        pattern = np.zeros(len(people), np.int64)
+        return self.expand(self.filled(self.read(people), rng))
+
+    def filled(self, values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """What `read` gave, with its gaps filled in place."""
+        pattern = np.zeros(values.shape[1], np.int64)
         for bit, row in enumerate(values):
             pattern[np.isnan(row)] |= 1 << bit
         gaps = np.flatnonzero(pattern)
         for bits, rows in pd.Series(gaps).groupby(pattern[gaps]).indices.items():
             self._fill(values, gaps[rows], int(bits), rng)
+        return values
+
+    def expand(self, values: np.ndarray) -> np.ndarray:
         return self._expand(values, np.arange(len(values)))
 
-    def _read(self, people: pd.DataFrame) -> np.ndarray:
+    def read(self, people: pd.DataFrame) -> np.ndarray:
+        """Features by people: numbers, or positions among the levels; NaN where unknown."""
         values = np.full((len(self.features), len(people)), np.nan, np.float32)
         for row, feature in zip(values, self.features, strict=True):
             if feature.name in people:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from .._checks import whole_number
+from .children import Children
 from .codes import plain_people
 from .days import Days, concatenate
 from .diaries import Diaries, check_diaries
@@ -25,11 +26,13 @@ class Generator(ABC):
     """What every generator has: `fit(diaries)`, then `generate(people)`.
 
     Settings go to the constructor, and fitting again forgets the last fit. Once it is fitted,
-    `activities` and `locations` hold the names that its days use.
+    `activities` and `locations` hold the names that its days use. Minors younger than every
+    diarist get the assumed days of `children` instead, which may add names.
     """
 
     activities: tuple[str, ...] = ()
     locations: tuple[str, ...] = ()
+    children: Children
 
     def fit(self, diaries: Diaries, seed: Seed = 0) -> Self:
         """Learn from the diaries, and return this generator."""
@@ -38,12 +41,23 @@ class Generator(ABC):
         self.locations = diaries.days.locations
         self._fit(diaries, random_numbers(seed))
         self.activities = diaries.days.activities
+        ages = diaries.people.filter(["age"]).select_dtypes("number").dropna().to_numpy(float)
+        youngest = ages.min() if ages.size else 0
+        self.children = Children.younger_than(youngest, self.activities, self.locations)
         return self
 
     def generate(self, people: pd.DataFrame | int, seed: Seed = None) -> Days:
         """A day for each row of `people`, or for that many people of whom nothing is known."""
         rng = random_numbers(seed)
-        return concatenate([self._generate(block, rng) for block in self._blocks(people)])
+        return concatenate([self._everyones(block, rng) for block in self._blocks(people)])
+
+    def _everyones(self, people: pd.DataFrame, rng: np.random.Generator) -> Days:
+        young = self.children.among(people)
+        if not young.any():
+            return self._generate(people, rng)
+        assumed = self.children.generate(people[young], rng.spawn(1)[0])
+        days = concatenate([self._generate(people[~young], rng), assumed])
+        return days.take(np.where(young, (~young).sum() + young.cumsum(), (~young).cumsum()) - 1)
 
     def _blocks(self, people: pd.DataFrame | int) -> Iterator[pd.DataFrame]:
         self._require_fit()

@@ -1,8 +1,9 @@
 """Forests as samplers: trees sort people into leaves, and observed rows are drawn from those."""
 
 from collections.abc import Iterable, Iterator
+from copy import copy
 from functools import reduce
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -27,6 +28,12 @@ class Leaves:
         self.nodes = np.concatenate(packed)
         self.weights = np.array(weights, dtype=float)
         self.urns = Urns(self.of_every_tree(x), weights, len(self.nodes))
+
+    def reweighted(self, factors: np.ndarray) -> Self:
+        new = copy(self)
+        new.weights = self.weights * factors
+        new.urns = self.urns.reweighted(new.weights)
+        return new
 
     def of_every_tree(self, x: np.ndarray) -> np.ndarray:
         """Leaf numbers, a row for each tree and a column for each row of `x`."""

@@ -18,6 +18,7 @@ from .features import Features
 from .generator import Generator, Seed, location_table, random_numbers
 from .leaves import Leaves, grow
 from .scores import SCORES
+from .terms import position
 from .urns import Conditional, Urns
 
 # (coded people, random numbers, draws) -> positions of diaries, as people by draws
@@ -39,15 +40,27 @@ class Coded(NamedTuple):
 
 
 class Matching(Generator):
-    """Copies whole diaries, locations included; one that is blank is drawn for its activity."""
+    """Copies whole diaries, locations included."""
 
     def match(self, people: pd.DataFrame | int, seed: Seed = None) -> np.ndarray:
-        """The position, among the fitted diaries, of the one that `generate` gives each person."""
-        rng = random_numbers(seed)
-        return np.concatenate([self._match(block, rng) for block in self._blocks(people)])
+        """The position, among the fitted diaries, of the one that `generate` gives each person.
+
+        It is -1 for children, whose days are assumed.
+        """
+        rng, parts = random_numbers(seed), []
+        for block in self._blocks(people):
+            parts.append(np.full(len(block), -1, np.int32))
+            older = ~self.children.among(block)
+            parts[-1][older] = self._match(block[older], rng)
+        return np.concatenate(parts)
 
     def _fit(self, diaries: Diaries, rng: np.random.Generator) -> None:
         days, location = diaries.days, diaries.days.location.copy()
+        # Where a location is blank, the diarist has stayed put; failing that, it is drawn.
+        travelling = days.activity == position("travel", days.activities)
+        for neighbour in days.nearest((location >= 0) | travelling):
+            stayed = (location < 0) & ~travelling[neighbour]
+            location[stayed] = location[neighbour[stayed]]
         places = Conditional.from_rows(location_table(diaries))
         location[location < 0] = places.draw(days.activity[location < 0], rng)
         self.days = replace(days, location=location)

@@ -9,6 +9,7 @@ from .episode_forests import ActivityForest
 from .generator import Generator
 from .markov import Markov, RandomActivities
 from .matching import Forest, Neighbours, RandomDiary, Tree
+from .stratified import StratifiedForest
 
 DEFAULT = "regression-forest"
 _KINDS = ("classification", "regression")
@@ -30,6 +31,7 @@ GENERATORS: dict[str, Callable[[], Generator]] = {
     **{f"{kind}-tree": partial(Tree, kind) for kind in _KINDS},
     **{f"{kind}-forest-vote": partial(Forest, kind, vote=True) for kind in _KINDS},
     **{f"{kind}-forest": partial(Forest, kind) for kind in _KINDS},
+    "stratified-forest": StratifiedForest,
 }
 
 

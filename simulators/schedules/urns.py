@@ -14,6 +14,13 @@ class Urns:
         self.first = np.concatenate([[0], np.cumsum(self.sizes)])
         self.items, self.running = fill_urns(urn, np.array(weights, dtype=float), self.first)
 
+    def reweighted(self, weights: np.ndarray) -> "Urns":
+        """The same items in the same urns, with other weights."""
+        urn = np.repeat(np.arange(len(self.sizes)), self.sizes)
+        urns = Urns(urn, weights[self.items], len(self.sizes))
+        urns.items = self.items
+        return urns
+
     def draw(self, urn: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """One item from each of the given urns, none of which may be empty."""
         from .kernels import draw_from_urns

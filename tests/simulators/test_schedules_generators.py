@@ -236,11 +236,11 @@ def test_cross_validation_smooths_noise_and_keeps_signal():
     assert Neighbours().fit(chains(*np.where(age // 20 % 2, "a", "b"), age=age)).chosen <= 10
 
 
-def test_joined_features_are_used_and_children_are_flagged():
-    diaries = chains(*"ab" * 20).join(pd.DataFrame({"TEAGE": [15, 70] * 20, "Pet Owner": True}))
+def test_joined_features_are_used_and_the_young_are_flagged():
+    diaries = chains(*"ab" * 20).join(pd.DataFrame({"TEAGE": [25, 70] * 20, "Pet Owner": True}))
     assert list(diaries.people) == ["pet_owner", "age"]
-    people = pd.DataFrame({"Age": [5, 99], "pet owner": ["No", True]})
-    with pytest.warns(UserWarning, match="under 15"):
+    people = pd.DataFrame({"Age": [20, 99], "pet owner": ["No", True]})
+    with pytest.warns(UserWarning, match="under 25"):
         assert spelled(Tree(smoothing=5).fit(diaries).generate(people)).tolist() == ["a", "b"]
 
 
@@ -335,13 +335,16 @@ def test_the_default_beats_the_baselines_on_real_diaries(data):
     assert scores.loc["diary", "energy_gap"] > 4 * scores.loc["diary", "gap_error"] > 0
 
 
-def test_the_bundled_tables_give_the_time_use_of_2014():
+def test_the_bundled_diaries_and_tables_give_the_time_use_of_2014():
     simulator = pickle.loads(pickle.dumps(Schedules()))
     minutes = simulator({}, 0)["minutes"]
     survey = {"personal_care": 573.8, "work": 199.2, "leisure": 285.9, "travel": 68.5}
     assert minutes.sum() == pytest.approx(1440)
-    # Three minutes for the model's own error, and sampling error for a spread of up to 260.
-    assert (minutes - pd.Series(survey)).abs().max() < 3 + 4 * 260 / np.sqrt(simulator.people)
+    assert (minutes - pd.Series(survey)).abs().max() < 4 * 260 / np.sqrt(simulator.people)
+    # Three minutes for the chain's own error, and sampling error for a spread of up to 260.
+    chain = ClockChain().load().generate(20_000, 0).totals().mean(axis=0)
+    error = pd.Series(chain, minutes.index) - pd.Series(survey)
+    assert error.abs().max() < 3 + 4 * 260 / np.sqrt(20_000)
 
 
 def test_shifts_act_on_odds_and_on_lengths():
@@ -421,7 +424,7 @@ def test_the_ranges_reach_the_time_use_of_older_people(data):
     diaries = read_atus(data / "atus-2014")
     target = diaries[diaries.people["age"] > 65].mean_minutes()
     simulator, factor = Schedules(people=10_000), pd.Series(1.0, target.index)
-    for seed in range(8):  # plain proportional fitting, so that no optimiser is under test
+    for seed in range(12):  # plain proportional fitting, so that no optimiser is under test
         params = {**factor.add_suffix("_frequency"), **(factor**0.5).add_suffix("_duration")}
         params = {
             name: np.clip(params[name], limits["low"], limits["high"])
