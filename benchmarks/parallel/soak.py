@@ -63,7 +63,8 @@ class Driver:
 
     def __init__(self, folder: Path, runs: int, disk_bytes: int = resource.RLIM_INFINITY) -> None:
         folder.mkdir(exist_ok=True)
-        (folder / "log").touch()
+        with (folder / "log").open("a") as log:
+            log.write("driver 0\n")
         command = [sys.executable, "-m", __name__, str(folder), str(runs), str(disk_bytes)]
         self.process = subprocess.Popen(command, cwd=_ROOT, stderr=subprocess.PIPE, text=True)
         self.errors: list[str] = []
@@ -88,23 +89,21 @@ def _finished(folder: Path) -> dict[int, Any]:
 
 def soak(folder: Path, runs: int, kills: int) -> dict[str, int]:
     rng = random.Random(0)
-    stored: dict[int, tuple[Any, int]] = {}  # each run as first seen finished, and its calls then
-    left = killed = in_transit = 0
+    stored: dict[int, Any] = {}  # each run as first seen finished
+    known: list[set[int]] = [set()]  # the seeds that were stored as each driver began
+    left = killed = 0
     for mark in (runs * (kill + 1) // (kills + 2) for kill in range(kills)):
         driver = Driver(folder, runs)
-        earlier = _logged(folder, "returned")
         while len(_logged(folder, "began")) < mark and driver.process.poll() is None:
             time.sleep(0.05)
         time.sleep(rng.uniform(0, 0.3))
-        returned = _logged(folder, "returned") - earlier
         driver.process.kill()
         left += driver.left_processes()
         if driver.process.returncode not in (0, -signal.SIGKILL):
             raise RuntimeError("The driver stopped by itself:\n" + "".join(driver.errors[-40:]))
         killed += driver.process.returncode == -signal.SIGKILL
-        calls = _logged(folder, "began")
-        stored = {seed: (run, calls[seed]) for seed, run in _finished(folder).items()} | stored
-        in_transit += len(returned.keys() - stored.keys())
+        stored = _finished(folder) | stored
+        known.append(set(stored))
     left += Driver(folder, runs).left_processes()
     final, calls = _finished(folder), _logged(folder, "began")
     return {
@@ -113,11 +112,29 @@ def soak(folder: Path, runs: int, kills: int) -> dict[str, int]:
         "crashed": sum("exit status" in (run.failure or "") for run in final.values()),
         "timed out": sum("timeout" in (run.failure or "") for run in final.values()),
         "wrong": sum(not _as_fated(run) for run in final.values()) + len(calls.keys() ^ final),
-        "lost": sum(final.get(seed) != run for seed, (run, _) in stored.items()),
-        "duplicated": sum(calls[seed] != count for seed, (_, count) in stored.items()),
-        "returned but not yet stored at a kill": in_transit,
+        "lost": sum(final.get(seed) != run for seed, run in stored.items()),
+        **_repeats(folder, known),
         "drivers that left a process": left,
     }
+
+
+def _repeats(folder: Path, known: list[set[int]]) -> dict[str, int]:
+    """Calls for a run that had returned or was stored. A driver's first may be its one check."""
+    finished: set[int] = set()
+    checks = repeats = 0
+    drivers, first = iter(known), False
+    for event, seed in map(str.split, (folder / "log").read_text().splitlines()):
+        if event == "driver":
+            stored, first = next(drivers), True
+            finished |= stored
+        elif event == "returned":
+            finished.add(int(seed))
+        else:
+            is_check = first and int(seed) in stored
+            checks += is_check
+            repeats += int(seed) in finished and not is_check
+            first = False
+    return {"checks on resuming": checks, "finished runs made again": repeats}
 
 
 def _as_fated(run: Any) -> bool:

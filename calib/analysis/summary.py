@@ -32,7 +32,7 @@ def describe(result: Record) -> str:
 
 
 def notes(result: Record) -> list[str]:
-    found = []
+    found = stored_notes(result.settings)
     if result.verdict is not None and result.verdict.fell_back:
         confirming = [run for run in result.records if run.kind == "confirmation"]
         trouble = (
@@ -51,6 +51,15 @@ def notes(result: Record) -> list[str]:
     if failed := [run for run in result.records if run.status == "failed"]:
         reason = (failed[-1].failure or "").strip().rpartition("\n")[2]
         found.append(f"Run {failed[-1].id} was the last to fail: {reason:.200}")
+    return found
+
+
+def stored_notes(facts: dict[str, Any]) -> list[str]:
+    """What the study noticed about its simulator and its store."""
+    found = list(facts.get("notes", []))
+    if doubt := facts.get("watch", {}).get("doubt"):
+        state = "has changed" if doubt["upheld"] else "may have changed"
+        found.insert(0, f"{doubt['reason']}. The simulator {state}: do not trust this result.")
     return found
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import calib
 from calib.cli import output
-from calib.support.errors import SimulatorError, StoreError
+from calib.support.errors import SimulatorError, StoreError, listing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -53,21 +53,20 @@ def _study(recipe: Recipe) -> calib.Study:
 
 
 def _store_notes(recipe: Recipe, study: calib.Study) -> list[str]:
-    from calib.records import resuming
-    from calib.records.identity.fingerprints import fingerprint
+    from calib.records import identity, resuming
 
     facts, runs = recipe.stored()
     if not runs:
         return []
     try:
         resuming.check_parameters(recipe.store, runs, study.history().space)
-        if facts["simulator"]:
-            now = fingerprint(recipe.simulator)
-            budgets = facts["budget"], study.budget
-            resuming.check_simulator(recipe.store, facts["simulator"], now, budgets)
     except StoreError as error:
-        return [f"`calib run` will not resume. {output.in_terms_of_options(error)}"]
-    return [f"`calib run` will go on from the {len(runs)} runs in {recipe.store}"]
+        return [f"`calib run` will not resume. {error}"]
+    edited = identity.changes(facts.get("simulator"), identity.fingerprint(recipe.simulator))
+    return [
+        f"`calib run` will go on from the {len(runs)} runs in {recipe.store}, if the simulator "
+        "still repeats one of them." + (f" It differs in {listing(edited)}." if edited else "")
+    ]
 
 
 def _try(recipe: Recipe, trial: calib.Trial) -> Finished:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,18 +11,21 @@ import typer
 
 import calib
 from calib.cli import output
+from calib.support.errors import StoreError
 
 _TABLES = (".csv", ".tsv", ".xlsx", ".parquet", ".json")
 _PAGES = (".html", ".htm")
+_MOST_VALUES = 12
+_MOST_BYTES_READ = 2**24  # by `status`; of a larger store it shows what the study last noted
 
 
 def status(store: output.StorePath = output.STUDY, as_json: output.AsJson = False) -> None:
     """Show how far a study has come, and its best point so far."""
     with output.explained(as_json):
-        result = calib.load(output.store_of(store))
-        found = standing(result)
+        path = output.store_of(store)
+        found, summary = _at_a_glance(path) or _in_full(path)
         budget = f" of {found['budget']}" if found["budget"] else ""
-        text = f"{found['state'].title()}: {found['done']}{budget} runs done\n{result}"
+        text = f"{found['state'].title()}: {found['done']}{budget} runs done\n{summary}"
         output.show(text, found, as_json)
 
 
@@ -72,27 +76,72 @@ def report(
 
 def standing(result: calib.Result) -> dict[str, Any]:
     """A study's state, counts and best point, for scripts."""
-    from calib.records.store import in_use
-
-    counts = Counter("earlier" if run.kind == "imported" else run.status for run in result.records)
-    done, budget = counts["ok"] + counts["failed"], result.settings["budget"]
     verdict = result.verdict
-    state = "stopped"
-    if result.store is not None and in_use(result.store):
+    counts = Counter((run.kind, run.status) for run in result.records)
+    best = None if verdict is None else {"best": verdict.params, "loss": verdict.loss}
+    confirmed = bool(verdict and verdict.runs)
+    return _standing(result.store, result.settings["budget"], counts, best, confirmed, result.notes)
+
+
+def _standing(
+    store: Path | None,
+    budget: int | None,
+    by_kind: Counter[Any],
+    best: dict[str, Any] | None,
+    confirmed: bool,
+    notes: list[str],
+) -> dict[str, Any]:
+    from calib.records.locking import in_use
+
+    counts = Counter("earlier" if kind == "imported" else end for kind, end in by_kind.elements())
+    done, state = counts["ok"] + counts["failed"], "stopped"
+    if store is not None and in_use(store):
         state = "running"
-    elif not counts["pending"] and (done >= (budget or float("inf")) or (verdict and verdict.runs)):
+    elif not counts["pending"] and (done >= (budget or float("inf")) or confirmed):
         state = "finished"
     return {
         "state": state,
         "budget": budget,
         "done": done,
         **{name: counts[name] for name in ("ok", "failed", "pending", "earlier")},
-        "best": verdict and verdict.params,
-        "loss": verdict and verdict.loss,
-        "confirmed": bool(verdict and verdict.runs),
-        "notes": result.notes,
-        "store": result.store,
+        **{name: best and best[name] for name in ("best", "loss")},
+        "confirmed": confirmed,
+        "notes": notes,
+        "store": store,
     }
+
+
+def _in_full(path: Path) -> tuple[dict[str, Any], str]:
+    result = calib.load(path)
+    return standing(result), str(result)
+
+
+def _at_a_glance(path: Path) -> tuple[dict[str, Any], str] | None:
+    """For a large store, whose outputs are not read. None if it has to be loaded."""
+    from calib.analysis.summary import stored_notes
+    from calib.problem.space.space import flatten
+    from calib.records.store import Store
+
+    if not path.is_file() or path.stat().st_size <= _MOST_BYTES_READ:
+        return None
+    try:
+        with closing(Store(path, writing=False)) as store:
+            facts, counts = store.glance(["budget", "standing", "notes", "watch"])
+    except StoreError:  # loading says why, or recovers what it can
+        return None
+    if "standing" not in facts:  # format 1
+        return None
+    best, notes = facts["standing"], stored_notes(facts)
+    finished = sum(count for (_, end), count in counts.items() if end != "pending")
+    confirmed = best is not None and best["confirmed_at"] == finished
+    lines = []
+    if best is not None:
+        values = [f"  {name} = {value}" for name, value in flatten(best["best"])]
+        lines = [f"Loss {best['loss']:.4g} ({'' if confirmed else 'not yet '}confirmed)"]
+        lines += values[:_MOST_VALUES] + ["  ..."] * (len(values) > _MOST_VALUES)
+    notes.append("The store is large, so its outputs were not read. `calib report` has all notes.")
+    found = _standing(store.path, facts["budget"], counts, best, confirmed, notes)
+    return found, "\n".join([*lines, *(f"Note: {note}" for note in notes)])
 
 
 def _file_may_come_first(

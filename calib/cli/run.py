@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -24,7 +24,10 @@ def run(
     store: Annotated[Path | None, typer.Option(help="The file that keeps the runs.")] = None,
     earlier: Annotated[Path | None, typer.Option(help="A table of runs to start from.")] = None,
     same_simulator: Annotated[
-        bool, typer.Option("--same-simulator", help="Resume although the simulator has changed.")
+        bool, typer.Option("--same-simulator", help="Resume without checking the simulator.")
+    ] = False,
+    retry_failed: Annotated[
+        bool, typer.Option("--retry-failed", help="Make the failed runs again.")
     ] = False,
     as_json: output.AsJson = False,
 ) -> None:
@@ -41,22 +44,26 @@ def run(
             "earlier": earlier and Table(file=str(earlier.resolve())),
         }
         with output.stdout_reserved(), opened(study, **overrides) as recipe:
-            result = _run_in_any_spelling(recipe.spelled_like_store(), same_simulator)
+            result = _run_in_any_spelling(
+                recipe.spelled_like_store(),
+                same_simulator=same_simulator,
+                retry_failed=retry_failed,
+            )
         output.show(str(result), standing(result), as_json)
 
 
-def _run_in_any_spelling(recipe: Recipe, same_simulator: bool) -> calib.Result:
+def _run_in_any_spelling(recipe: Recipe, **options: Any) -> calib.Result:
     """Only a run shows how the simulator spells its outputs. That run is stored, and is used."""
     try:
-        return _run(recipe, same_simulator)
+        return _run(recipe, **options)
     except OutputMismatch:
         respelled = recipe.spelled_like_store()
         if respelled.observed_names() == recipe.observed_names():
             raise
-    return _run(respelled, same_simulator)
+    return _run(respelled, **options)
 
 
-def _run(recipe: Recipe, same_simulator: bool) -> calib.Result:
+def _run(recipe: Recipe, **options: Any) -> calib.Result:
     job = calib.calibrate if "observed" in recipe.study else calib.minimize
     return job(
         recipe.simulator,
@@ -65,5 +72,5 @@ def _run(recipe: Recipe, same_simulator: bool) -> calib.Result:
         timeout=recipe.timeout,
         earlier=recipe.earlier,
         store=recipe.store,
-        same_simulator=same_simulator,
+        **options,
     )

@@ -5,8 +5,10 @@ import time
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+from calib.records import receipts
 from calib.records.runs import Trial
 
 
@@ -31,8 +33,18 @@ class Call:
             )
         self._simulator = simulator
         self._seed_by = _seed_convention(simulator)
+        self.takes_seed = self._seed_by is not None
 
-    def __call__(self, trial: Trial) -> Finished:
+    def __call__(
+        self, trial: Trial, receipt: Path | None = None, returned: Callable[[], Any] = bool
+    ) -> Finished:
+        """Make the run, unless its `receipt` shows that it has been made, and write that.
+
+        `returned` is called in between. A failure gets no receipt, since whatever ends a driver
+        may well have caused it.
+        """
+        if made := receipts.read(receipt):
+            return Finished(trial, made[0], None, made[1])
         positional = (trial.seed,) if self._seed_by == "position" else ()
         named = {"seed": trial.seed} if self._seed_by == "name" else {}
         started = time.perf_counter()
@@ -40,7 +52,11 @@ class Call:
             outputs = self._simulator(trial.params, *positional, **named)
         except (Exception, SystemExit):
             return Finished(trial, None, traceback.format_exc(), time.perf_counter() - started)
-        return Finished(trial, outputs, None, time.perf_counter() - started)
+        seconds = time.perf_counter() - started
+        if receipt is not None and outputs is not None:
+            returned()
+            receipts.write(receipt, outputs, seconds)
+        return Finished(trial, outputs, None, seconds)
 
 
 def _seed_convention(simulator: Callable[..., Any]) -> str | None:

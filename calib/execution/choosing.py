@@ -1,12 +1,26 @@
 """From the arguments `workers`, `timeout` and `executor` to a runner."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
 from calib.execution.call import Call
 from calib.execution.runner import InProcess, Runner
 from calib.support.errors import whole_number
+
+
+@dataclass(frozen=True)
+class Venue:
+    """A simulator, and where its runs are made."""
+
+    simulator: Callable[..., Any]
+    workers: int | None = None
+    timeout: float | None = None
+    executor: Any = None
+
+    def runner(self) -> Runner:
+        return make_runner(**vars(self))
 
 
 def make_runner(
@@ -20,6 +34,7 @@ def make_runner(
     if workers is None and timeout is None and executor is None:
         return InProcess(simulator)
     from calib.execution.executors import OnExecutor
+    from calib.execution.shipping import pack
     from calib.execution.workers import MOST_WORKERS, Workers
 
     Call(simulator)  # refuses here what every worker would
@@ -38,4 +53,4 @@ def make_runner(
             f"workers is {count}, past the limit of {MOST_WORKERS} on one machine. "
             "Use fewer, or pass a cluster as executor."
         )
-    return Workers(simulator, count or 1, timeout)
+    return Workers(pack(simulator), count or 1, timeout)

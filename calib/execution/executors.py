@@ -1,107 +1,103 @@
 """Runs on the user's own executor or Dask cluster, which is left running afterwards."""
 
 import functools
-import multiprocessing
 import os
 import sys
+import time
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
-from calib.execution.call import Call, Finished
+from calib.execution.call import Finished
+from calib.execution.errand import Errand, dismiss
 from calib.execution.runner import Runner
-from calib.execution.shipping import pack, sendable, unpack
 from calib.records.runs import Trial
 from calib.support.errors import SimulatorError
 
+_JOBS_AT_ONCE = 8  # by default on a batch queue, which does not say how much room it has
+_SECONDS_BETWEEN_LOOKS = 0.25
+
 
 class OnExecutor(Runner):
-    """Keeps `count` runs on the executor, or by default as many as it has room for."""
+    """Keeps `count` runs on the executor, or by default as many as it has room for.
+
+    What its `submit` returns is a `Future`, or like submitit's `Job` has some of its methods.
+    """
 
     def __init__(
         self, simulator: Callable[..., Any], executor: Any, count: int | None, timeout: float | None
     ) -> None:
-        self._client = executor if _is_dask_client(executor) else None
-        self._executor = executor.get_executor(pure=False) if self._client else executor
-        if not callable(getattr(self._executor, "submit", None)) or isinstance(executor, type):
+        if _is_a(executor, "distributed", "Client"):
+            executor = executor.get_executor()
+        if not callable(getattr(executor, "submit", None)) or isinstance(executor, type):
             raise ValueError(
-                f"executor is {executor!r:.200}, but must be a concurrent.futures.Executor or a "
-                "Dask Client. For a Dask cluster, pass Client(cluster)."
+                f"executor is {executor!r:.200}, but must be a concurrent.futures.Executor, a "
+                "submitit executor or a Dask Client. For a Dask cluster, pass Client(cluster)."
             )
-        self._job, self._count = _Job(simulator, timeout), count
-        self._running: dict[Future[Finished], Trial] = {}
+        on_dask = _is_a(executor, "distributed.cfexecutor", "ClientExecutor")
+        self._executor, self._client = executor, executor._client if on_dask else None
+        self._errand, self._count = Errand(simulator, timeout, apart=on_dask), count
+        self._running: dict[Any, Trial] = {}
 
     def capacity(self) -> int:
         if self._count is not None:
             return self._count
         if self._client is not None:  # asked each time, as a cluster's jobs come and go
             return max(sum(self._client.nthreads().values()), 1)
+        if _is_a(self._executor, "submitit", "Executor"):
+            return _JOBS_AT_ONCE
         return getattr(self._executor, "_max_workers", None) or os.cpu_count() or 1
 
-    def submit(self, trial: Trial) -> None:
+    def submit(self, trial: Trial, receipt: Path | None = None) -> None:
+        options = {} if self._client is None else {"pure": False}
         try:  # bound, or Dask would take the trial apart in search of tasks
-            future = self._executor.submit(functools.partial(self._job, trial))
+            job = self._executor.submit(functools.partial(self._errand, trial, receipt), **options)
         except RuntimeError as error:
             raise _stopped(error) from error
-        self._running[future] = trial
+        self._running[job] = trial
 
     def wait(self, *others: Future[Any]) -> None:
         # In steps, as a cancelled future wakes nobody. A bigger cluster also ends the wait.
-        capacity, futures = self.capacity(), [*self._running, *others]
-        while not wait(futures, 1.0, FIRST_COMPLETED).done:
-            if any(future.cancelled() for future in futures) or self.capacity() > capacity:
+        capacity, jobs = self.capacity(), [*self._running, *others]
+        futures = [job for job in jobs if isinstance(job, Future)]
+        while not any(job.done() for job in jobs):
+            if not futures:
+                time.sleep(_SECONDS_BETWEEN_LOOKS)
+            elif wait(futures, 1.0, FIRST_COMPLETED).done or self.capacity() > capacity:
                 return
 
     def collect(self) -> list[Finished]:
-        done = [future for future in self._running if future.done()]
-        ended = [future for future in done if _fatal(future) is None]
-        if not ended:
-            for error in filter(None, map(_fatal, done)):
-                raise error
-        return [_finished(future, self._running.pop(future)) for future in ended]
+        ends = {job: _end(job, trial) for job, trial in self._running.items() if job.done()}
+        finished = {job: end for job, end in ends.items() if isinstance(end, Finished)}
+        for end in ends.values():
+            if not finished and isinstance(end, BaseException):
+                raise end
+        for job in finished:
+            del self._running[job]
+        return list(finished.values())
 
     def close(self) -> None:
-        for future in self._running:
-            future.cancel()
+        for job in self._running:
+            with suppress(Exception):  # the first error is the one to show
+                job.cancel()
+        dismiss(self._errand.key)
+        if self._client is not None and not self._running:
+            with suppress(Exception):  # they would also end by themselves
+                self._client.run(dismiss, self._errand.key, on_error="ignore")
 
 
-class _Job:
-    """A simulator that the standard pickle can carry, lambdas included."""
-
-    def __init__(self, simulator: Callable[..., Any], timeout: float | None) -> None:
-        self._simulator, self._timeout = simulator, timeout
-        self._packed: bytes | None = None
-
-    def __getstate__(self) -> dict[str, Any]:
-        self._packed = self._packed or pack(self._simulator)
-        return vars(self) | {"_simulator": None}
-
-    def __call__(self, trial: Trial) -> Finished:
-        simulator = self._simulator if self._packed is None else unpack(self._packed)
-        if self._timeout is None:
-            return sendable(Call(simulator)(trial))
-        from calib.execution.workers import Workers
-
-        # Only a process can be stopped. Dask marks its own as daemons, which may start none
-        # lest they leave orphans; a worker's guard sees to that.
-        multiprocessing.current_process().daemon = False
-        return Workers(simulator, 1, self._timeout).run_once(trial)
-
-
-def _fatal(future: Future[Finished]) -> BaseException | None:
-    """The error, if the executor is at fault and not the run, which then stays pending."""
-    if future.cancelled():
+def _end(job: Any, trial: Trial) -> Finished | BaseException:
+    """An error if the executor is at fault and not the run, which then stays pending."""
+    if isinstance(job, Future) and job.cancelled():
         return _stopped("a run was cancelled")
-    error = future.exception()
+    if (error := job.exception()) is None:
+        return job.result()
     if isinstance(error, BrokenExecutor):
         return _stopped(error)
-    return error if isinstance(error, SimulatorError | KeyboardInterrupt) else None
-
-
-def _finished(future: Future[Finished], trial: Trial) -> Finished:
-    error = future.exception()
-    if error is None:
-        return future.result()
+    if isinstance(error, SimulatorError | KeyboardInterrupt):
+        return error
     return Finished(trial, None, f"The executor lost the run. {type(error).__name__}: {error}")
 
 
@@ -112,6 +108,6 @@ def _stopped(cause: object) -> SimulatorError:
     )
 
 
-def _is_dask_client(executor: Any) -> bool:
-    distributed = sys.modules.get("distributed")
-    return distributed is not None and isinstance(executor, distributed.Client)
+def _is_a(executor: Any, module: str, kind: str) -> bool:
+    """Without importing the module, which whoever made the executor has done."""
+    return isinstance(executor, getattr(sys.modules.get(module), kind, ()))

@@ -7,10 +7,15 @@ code holds the interpreter's lock, and one that has crashed takes its threads wi
 import os
 import signal
 import sys
+import threading
 import time
 from contextlib import suppress
 
 import psutil
+
+# What a worker writes to its guard, which spares it while it writes a finished run's receipt.
+SAVING, SAVED = b"[", b"]"
+_SECONDS_TO_SAVE = 60.0
 
 
 def descendants(worker: psutil.Process) -> list[psutil.Process]:
@@ -51,12 +56,30 @@ def main(driver_pid: int, worker_pid: int) -> None:
         if sys.platform != "win32":  # it crashed at once; this process is still in its group
             os.killpg(worker_pid, signal.SIGKILL)
         return
+    saved = threading.Event()
+    saved.set()
+    threading.Thread(target=_follow, args=[saved], daemon=True).start()
     with suppress(psutil.NoSuchProcess):
         driver = psutil.Process(driver_pid)
         while alive(driver) and alive(worker):
             time.sleep(0.2)
+    deadline = time.monotonic() + _SECONDS_TO_SAVE
+    while alive(worker) and time.monotonic() < deadline:
+        with suppress(psutil.Error):
+            worker.suspend()  # so that no run ends between looking and killing
+            time.sleep(0.05)
+            if saved.is_set():
+                break
+            worker.resume()
+            saved.wait(1.0)
     end_tree(worker)
 
 
+def _follow(saved: threading.Event) -> None:
+    while state := os.read(0, 1):
+        saved.clear() if state == SAVING else saved.set()
+
+
 if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Windows sends Ctrl-C to every process
     main(*map(int, sys.argv[1:]))

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from calib.execution.call import Call, Finished
@@ -20,8 +21,8 @@ class Runner(ABC):
         return 1
 
     @abstractmethod
-    def submit(self, trial: Trial) -> None:
-        """Start a run."""
+    def submit(self, trial: Trial, receipt: Path | None = None) -> None:
+        """Start a run. The process that makes it writes the `receipt`, if it can."""
 
     @abstractmethod
     def wait(self, *others: Future[Any]) -> None:
@@ -34,13 +35,18 @@ class Runner(ABC):
     def close(self) -> None:  # noqa: B027
         """Stop whatever is still running."""
 
+    def run(self, trial: Trial, receipt: Path | None = None) -> Finished:
+        """Make one run, while no other is under way."""
+        self.submit(trial, receipt)
+        while True:
+            self.wait()
+            for finished in self.collect():
+                return finished
+
     def run_once(self, trial: Trial) -> Finished:
         """Make one run, and close."""
         with closing(self):
-            self.submit(trial)
-            self.wait()
-            (finished,) = self.collect()
-        return finished
+            return self.run(trial)
 
 
 class InProcess(Runner):
@@ -50,11 +56,11 @@ class InProcess(Runner):
         self._call = Call(simulator)
         self._ended: list[Finished] = []
 
-    def submit(self, trial: Trial) -> None:
-        self._trial = trial
+    def submit(self, trial: Trial, receipt: Path | None = None) -> None:
+        self._next = trial, receipt
 
     def wait(self, *others: Future[Any]) -> None:
-        self._ended.append(self._call(self._trial))
+        self._ended.append(self._call(*self._next))
 
     def collect(self) -> list[Finished]:
         ended, self._ended = self._ended, []

@@ -11,6 +11,7 @@ from typing import Any
 import cloudpickle
 
 from calib.execution.call import Finished
+from calib.support import plain
 from calib.support.errors import SimulatorError
 
 
@@ -46,8 +47,6 @@ def sendable(finished: Finished) -> Finished:
     try:
         pickle.loads(pickle.dumps(finished.outputs))
     except Exception:
-        from calib.support import plain  # only now, as pandas would double a worker's time to start
-
         return replace(finished, outputs=plain.copy(finished.outputs))
     return finished
 

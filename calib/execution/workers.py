@@ -8,9 +8,9 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ThreadPoolExecutor, wait
 from multiprocessing import connection
+from pathlib import Path
 from typing import Any
 
 import loky
@@ -20,7 +20,6 @@ from loky.backend.context import LokyContext
 from calib.execution import guard, inside
 from calib.execution.call import Finished
 from calib.execution.runner import Runner
-from calib.execution.shipping import pack
 from calib.records.runs import Trial
 from calib.support.process import uninterrupted
 
@@ -28,6 +27,7 @@ MOST_WORKERS = 1024
 GROWTH_ALLOWED = 300_000_000  # bytes since its first run, or half its size then if that is more
 
 _SECONDS_TO_EXIT = 2.0
+_ENDED_BY_CTRL_C = (-signal.SIGINT, 0xC000013A)  # exit statuses; the second is Windows'
 _THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
@@ -42,8 +42,11 @@ _THREAD_VARIABLES = (
 class Workers(Runner):
     """Up to `count` processes, each started when first needed and replaced when it is lost."""
 
-    def __init__(self, simulator: Callable[..., Any], count: int, timeout: float | None) -> None:
-        self._packed, self._count, self._timeout = pack(simulator), count, timeout
+    def __init__(
+        self, packed: bytes, count: int, timeout: float | None, *, among_others: bool = False
+    ) -> None:
+        self._packed, self._count, self._timeout = packed, count, timeout
+        self._is_alone = count == 1 and not among_others  # the next copy of the simulator
         self._idle: list[Worker] = []
         self._busy: list[Worker] = []
         self._retiring = ThreadPoolExecutor()  # no finished run waits for a worker to exit
@@ -51,14 +54,18 @@ class Workers(Runner):
     def capacity(self) -> int:
         return self._count
 
-    def submit(self, trial: Trial) -> None:
+    def submit(self, trial: Trial, receipt: Path | None = None) -> None:
         with uninterrupted():
             while True:
-                worker = self._idle.pop() if self._idle else Worker(self._packed, self._count)
-                if worker.begin(trial, self._timeout):
+                worker = self._idle.pop() if self._idle else self._start()
+                if worker.begin(trial, receipt, self._timeout):
                     self._busy.append(worker)
                     return
                 worker.kill()  # it died between two runs
+
+    def _start(self) -> "Worker":
+        is_alone, self._is_alone = self._is_alone, False
+        return Worker(self._packed, self._count, is_alone)
 
     def wait(self, *others: Future[Any]) -> None:
         # In short steps, as a run's clock starts only once its worker has loaded the simulator.
@@ -68,9 +75,9 @@ class Workers(Runner):
                 return
 
     def collect(self) -> list[Finished]:
-        ended = [worker for worker in self._busy if worker.ended() and not worker.load_error()]
+        ended = [worker for worker in self._busy if worker.ended() and not worker.stop_cause()]
         if not ended:
-            for error in filter(None, (worker.load_error() for worker in self._busy)):
+            for error in filter(None, (worker.stop_cause() for worker in self._busy)):
                 raise error
         # Outputs go first, since clearing up after a crash or a timeout takes a while.
         ended = [worker for worker in ended if worker.returned()] or ended[:1]
@@ -103,7 +110,7 @@ class _Context(LokyContext):
 class Worker:
     """One process, with the simulator loaded."""
 
-    def __init__(self, packed: bytes, siblings: int) -> None:
+    def __init__(self, packed: bytes, siblings: int, is_alone: bool) -> None:
         self.killed = self.overgrown = False
         self._first_size: int | None = None
         self._loaded_at = float("inf")
@@ -115,7 +122,7 @@ class Worker:
             initargs=(os.getpid(),),
             env=_environment(siblings),
         )
-        self._loading = self._pool.submit(inside.load, packed, list(sys.path))
+        self._loading = self._pool.submit(inside.load, packed, list(sys.path), is_alone)
         self._loading.add_done_callback(self._note_loaded)
         self._child = context.started
         self.process = psutil.Process(self._child.pid)
@@ -123,14 +130,14 @@ class Worker:
         # result that a kill cut short. It has no public way to close it.
         self._pool._result_queue._writer.close()
 
-    def begin(self, trial: Trial, timeout: float | None) -> bool:
+    def begin(self, trial: Trial, receipt: Path | None, timeout: float | None) -> bool:
         """Start a run, unless the worker has died since its last."""
         self._trial, self._timeout, self._begun_at = trial, timeout, time.monotonic()
         self.future: Future[Any] = Future()
         if self._first_size is not None and not guard.alive(self.process):
             return False
         try:
-            self.future = self._pool.submit(inside.run, trial)
+            self.future = self._pool.submit(inside.run, trial, receipt)
         except BrokenExecutor as error:  # a death on starting may repeat, so it has to count
             self.future.set_exception(error)
         return True
@@ -142,7 +149,13 @@ class Worker:
     def returned(self) -> bool:
         return self.future.done() and self.future.exception() is None
 
-    def load_error(self) -> BaseException | None:
+    def stop_cause(self) -> BaseException | None:
+        """What ends the study and leaves the run pending: Ctrl-C, or a failure to load."""
+        error = self.future.exception() if self.future.done() else None
+        if isinstance(error, BrokenExecutor):
+            self._child.join(_SECONDS_TO_EXIT)
+        if isinstance(error, KeyboardInterrupt) or self._child.exitcode in _ENDED_BY_CTRL_C:
+            return None if self.returned() else KeyboardInterrupt()
         error = self._loading.exception() if self._loading.done() else None
         return None if isinstance(error, BrokenExecutor) else error
 

@@ -11,7 +11,6 @@ from calib.methods.base import Method
 from calib.methods.bolfi import Bolfi
 from calib.methods.bolfi_gp import import_elfi
 from calib.problem.goals.observations import Observations
-from calib.records.identity.fingerprints import reach
 from calib.study.calibrating import calibrate
 from calib.study.result import Result
 from calib.support.arrays import Array
@@ -75,26 +74,6 @@ class ElfiSimulator:
             for name, value in self._observed.items()
         ]
         return self._operation(self._distance)(*batch, observed=tuple(self._observed.values()))
-
-    def fingerprint(self) -> dict[str, Any]:
-        """The code and constants of each node from the parameters to the summaries."""
-        nodes = set(self._summaries).union(*(ancestors(self._model, n) for n in self._summaries))
-        for name in self._model.parameter_names:
-            nodes -= {name, *ancestors(self._model, name)}
-        held: dict[str, Any] = {}
-        # ELFI gives unnamed nodes random names, which start with an underscore.
-        named = sorted(name for name in nodes if name[0] != "_")
-        inputs = {f"node {name}": self._inputs(name, f"node {name}", held) for name in named}
-        return inputs | reach(held)
-
-    def _inputs(self, name: str, label: str, held: dict[str, Any]) -> list[Any]:
-        """The node's parents. Its constant or operation, and unnamed parents', go in `held`."""
-        state = attributes(self._model, name)
-        held[label] = state["_output"] if "_output" in state else state["_operation"]
-        return [
-            self._inputs(parent, f"{label}'s input {at}", held) if parent[0] == "_" else parent
-            for at, parent in enumerate(self._model.get_parents(name), start=1)
-        ]
 
     def _operation(self, name: str | None) -> Any:
         return attributes(self._model, name)["_operation"] if name else None

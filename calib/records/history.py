@@ -85,15 +85,17 @@ class Ledger:
 
     def extend(self, runs: Iterable[Run]) -> None:
         for run in runs:
-            self.add(*self.judge(run))
+            judged, values = self.judge(run)
+            self.add(judged.but(outputs=run.held), values)  # large outputs stay on disk
 
     def judge(self, run: Run) -> tuple[Run, Array | None]:
         """The run as this goal sees it, with its values if it is usable.
 
         A verdict follows from the outputs, so it is reached anew when observations change.
         """
-        if run.outputs is None:
+        if run.held is None:
             return run, None
+        run = run.but(outputs=run.outputs)
         met = run.condition_met if self.condition is None else bool(self.condition(run.outputs))
         run = replace(run, status="ok", failure=None, condition_met=met)
         if not met:

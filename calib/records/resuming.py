@@ -10,21 +10,10 @@ import numpy as np
 
 from calib.problem.space.parameter import Params
 from calib.problem.space.space import Space, flatten
-from calib.records.identity.fingerprints import Fingerprint, differences
-from calib.records.identity.values import digest
+from calib.records import receipts
 from calib.records.runs import UNKNOWN_SEED, Run
 from calib.support import plain
 from calib.support.errors import StoreError, listing
-
-
-def check_simulator(
-    path: Path | None, stored: Fingerprint, now: Fingerprint, budgets: tuple[Any, Any]
-) -> None:
-    if changes := differences(stored, now, budgets):
-        raise StoreError(
-            f"The simulator has changed since {path} was written: {'; '.join(changes[:8])}. Use a "
-            "new store, or pass same_simulator=True if the change does not affect the outputs."
-        )
 
 
 def check_parameters(path: Path | None, runs: list[Run], space: Space) -> None:
@@ -98,4 +87,4 @@ def new_imports(
 
 
 def _content(run: Run) -> str:
-    return digest(plain.dumps([sorted(flatten(run.params)), run.outputs, run.seed]))
+    return receipts.name(sorted(flatten(run.params)), run.outputs, run.seed)

@@ -1,7 +1,8 @@
 """A run of the simulator, before and after it is made."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from calib.problem.space.parameter import Params
 
@@ -21,6 +22,24 @@ class Trial:
 
 
 @dataclass(frozen=True)
+class OnDisk:
+    """Stands in for large outputs."""
+
+    read: Callable[[], Any]
+
+
+class _Outputs:
+    """The field `Run.outputs`, which reads large ones from the store each time."""
+
+    def __get__(self, run: Any, owner: type) -> Any:
+        held = None if run is None else run.held
+        return held.read() if isinstance(held, OnDisk) else held
+
+    def __set__(self, run: Any, outputs: Any) -> None:
+        vars(run)["outputs"] = outputs
+
+
+@dataclass(frozen=True)
 class Run:
     """A trial and what came of it."""
 
@@ -29,7 +48,7 @@ class Run:
     seed: int
     kind: Kind = "search"
     status: Status = "pending"
-    outputs: Any = None
+    outputs: Any = _Outputs()
     failure: str | None = None
     condition_met: bool = True
     objective: float | None = None  # kept because the function that gave it cannot be stored
@@ -38,6 +57,22 @@ class Run:
     @property
     def usable(self) -> bool:
         return self.status == "ok" and self.condition_met
+
+    @property
+    def held(self) -> Any:
+        """The outputs as they are in memory: None, themselves or `OnDisk`."""
+        return vars(self)["outputs"]
+
+    def but(self, **changes: Any) -> Self:
+        """As `dataclasses.replace`, which would read the outputs and keep them in memory."""
+        return type(self)(**vars(self) | changes)
+
+    def reopened(self) -> Self:
+        """The run as it was before it was made."""
+        return type(self)(self.id, self.params, self.seed, self.kind)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"outputs": self.outputs}  # a pickle may outlive the store
 
 
 def run_seed(study_seed: int, replicate: int) -> int:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from calib.execution.choosing import make_runner
+from calib.execution.choosing import Venue
 from calib.methods.base import Method
 from calib.study.earlier import add_earlier
 from calib.study.loop import drive
@@ -30,6 +30,7 @@ def calibrate(
     earlier: Any = None,
     store: str | os.PathLike[str] | None = None,
     same_simulator: bool = False,
+    retry_failed: bool = False,
     progress: bool = True,
 ) -> Result:
     """Find the parameters whose mean outputs match `observed`, in at most `budget` runs.
@@ -57,12 +58,15 @@ def calibrate(
             run and columns for the parameters and outputs, such as `beta` and `cases[0]`.
         store: The study's file; repeat the call with the same one to resume. By default a new
             file under `calib-runs/`. `":memory:"` keeps nothing.
-        same_simulator: Resume although the simulator's code or settings have changed.
+        same_simulator: Resume without making a stored run again to see that the simulator still
+            gives the same outputs.
+        retry_failed: Make the store's failed runs again, under their own ids.
         progress: Show a progress bar on a terminal or in a notebook.
     """
     if observed is None:
         raise ValueError("observed is None, but calibrate needs data. To minimise, use minimize.")
-    runner = make_runner(simulator, workers=workers, timeout=timeout, executor=executor)
+    venue = Venue(simulator, workers, timeout, executor)
+    runner = venue.runner()
     with Study(
         parameters,
         observed,
@@ -73,8 +77,9 @@ def calibrate(
         method=method,
         seed=seed,
         store=store,
-        simulator=simulator,
+        simulator=venue,
         same_simulator=same_simulator,
+        retry_failed=retry_failed,
     ) as study:
         add_earlier(study, earlier)
         return drive(study, runner, progress=progress)

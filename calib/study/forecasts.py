@@ -2,18 +2,18 @@
 
 import copy
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing
-from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from calib.execution.runner import Finished, Runner
+from calib.execution.call import Finished
+from calib.execution.choosing import Venue
 from calib.inference.inference import Inference
 from calib.problem.goals.outputs import as_output, by_name
 from calib.problem.space.parameter import Params
 from calib.records.runs import Trial, run_seed
+from calib.study.extra_runs import ExtraRuns
 from calib.support.errors import SimulatorError
 
 Scenario = Mapping[str, Any] | Callable[[Params], Mapping[str, Any]]
@@ -25,7 +25,8 @@ _COLUMNS = ["scenario", "draw", "seed", "output", "index", "value", "failure"]
 
 def simulate(
     inference: Inference,
-    runner: Runner,
+    extra: ExtraRuns,
+    venue: Venue,
     n: int,
     scenarios: Mapping[Any, Scenario] | None,
     seed: int | None,
@@ -41,7 +42,8 @@ def simulate(
         )
         for number, (name, draw) in enumerate(plan)
     ]
-    ended = sorted(_run(runner, trials), key=lambda finished: finished.trial.id)
+    count = len(scenarios)
+    ended = extra.make(venue, {name: trials[at::count] for at, name in enumerate(scenarios)})
     table = pd.DataFrame(
         [
             (name, draw, finished.trial.seed, *entry)
@@ -76,20 +78,6 @@ def _changed(draw: Params, name: Any, scenario: Scenario) -> Params:
             "changes, as in lambda params: {'beta': params['beta'] / 2}."
         )
     return params | dict(changes)
-
-
-def _run(runner: Runner, trials: list[Trial]) -> list[Finished]:
-    waiting, running, ended = iter(trials), 0, list[Finished]()
-    with closing(runner):
-        while len(ended) < len(trials):
-            for trial in islice(waiting, max(runner.capacity() - running, 0)):
-                runner.submit(trial)
-                running += 1
-            runner.wait()
-            collected = runner.collect()
-            running -= len(collected)
-            ended += collected
-    return ended
 
 
 def _entries(finished: Finished) -> list[_Entry]:

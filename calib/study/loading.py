@@ -9,6 +9,7 @@ from calib.methods import registry
 from calib.problem.goals import choosing
 from calib.problem.space.space import Space
 from calib.records.history import Ledger
+from calib.records.inbox import Inbox
 from calib.records.store import Store
 from calib.records.verdict import Verdict
 from calib.study.confirmation import decide
@@ -26,9 +27,12 @@ def load(store: str | os.PathLike[str]) -> Result:
         file.close()
     if not facts:
         raise StoreError(f"{file.path} holds no study yet. Run the study that names it.")
+    if "observed" in facts["goal"] and not facts["conditioned"]:  # no function is needed to judge
+        runs = list(map(Inbox(file.path, facts.get("key")).collected, runs))
     ledger = Ledger(Space(facts["parameters"]), choosing.from_description(facts["goal"]))
     ledger.extend(runs)
     history, stored, progress = ledger.history(), facts.pop("verdict"), facts.pop("progress")
+    facts.pop("standing", None)
     method = registry.resolve("auto", ledger.goal)
     verdict = None
     if stored and stored.pop("finished") == len(runs) - len(ledger.pending):

@@ -3,19 +3,19 @@
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
+from pathlib import Path
 
 from calib.execution.call import Finished
 from calib.execution.runner import Runner
+from calib.records import receipts
 from calib.records.runs import Trial
+from calib.study.failures import PATIENCE_AT_FIRST, PATIENCE_LATER
 from calib.study.progress import progress_bar
 from calib.study.result import Result
 from calib.study.study import Study
 from calib.support.errors import SimulatorError
 from calib.support.process import uninterrupted
 
-# Failures in a row after which the simulator is taken to be broken.
-_PATIENCE_AT_FIRST = 8
-_PATIENCE_LATER = 30
 # The point to confirm is chosen only when at most this share of the runs is still under way.
 _UNHEARD_SHARE = 0.2
 
@@ -37,14 +37,15 @@ class _Loop:
     def __init__(self, study: Study, runner: Runner, update: Callable[[], None]) -> None:
         self._study, self._runner, self._update = study, runner, update
         self._running = self._streak = 0
+        self._ended: list[Finished] = []  # and not told yet
 
     def run(self) -> None:
         try:
             while self._step():
                 self._record()
-        except BaseException:
-            with suppress(Exception):  # the first error is the one to show
-                self._record()
+        except BaseException as error:
+            with suppress(Exception, KeyboardInterrupt):  # the first error is the one to show
+                self._record(failures_too=isinstance(error, Exception))
             raise
         if self._looks_broken():
             summary = f"{self._streak} runs in a row failed, so the study stopped."
@@ -55,9 +56,9 @@ class _Loop:
         under_way = self._running > 0
         trial = self._next_trial() if self._may_start() else None
         if trial is not None:
-            self._runner.submit(trial)
+            self._runner.submit(trial, self._receipt(trial))
             self._running += 1
-        elif self._running:
+        elif self._running and not self._ended:
             self._runner.wait()
         return under_way or trial is not None
 
@@ -80,37 +81,56 @@ class _Loop:
     def _record_until(self, proposed: Future[None]) -> None:
         while self._running and not proposed.done():
             self._runner.wait(proposed)
-            self._record()
+            self._record(failures_too=False)
 
     def _may_start(self) -> bool:
         # Failures often come sooner than successes, so the runs under way may yet end a streak.
         if self._running >= self._runner.capacity() or self._looks_broken():
             return False
-        if self._running <= len(self._study.runs) * _UNHEARD_SHARE:
+        if self._study._cut_off or self._running <= len(self._study.runs) * _UNHEARD_SHARE:
             return True
         return self._study.runs[-1].kind != "search" or self._study.history().remaining != 0
 
     def _looks_broken(self) -> bool:
-        if self._streak < _PATIENCE_AT_FIRST:
+        if self._streak < PATIENCE_AT_FIRST:
             return False
         made = (run for run in self._study.runs if run.kind != "imported")
-        return self._streak >= _PATIENCE_LATER or not any(run.status == "ok" for run in made)
+        return self._streak >= PATIENCE_LATER or not any(run.status == "ok" for run in made)
 
-    def _record(self) -> None:
-        """Store every run that has ended, even if telling one of them raises."""
-        errors, running = [], self._running
-        with uninterrupted():
-            while ended := self._runner.collect():
-                self._running -= len(ended)
-                for finished in ended:
+    def _record(self, *, failures_too: bool = True) -> None:
+        """Store every run that has ended, even if telling one of them raises.
+
+        Ctrl-C reaches a run's processes too, and only the main thread hears of it. So that thread
+        alone stores failures, and after Ctrl-C it leaves them pending.
+        """
+        errors, told = [], False
+        with uninterrupted() as interrupts:
+            while True:
+                wanted = failures_too and not interrupts
+                due = [at for at, one in enumerate(self._ended) if wanted or one.failure is None]
+                if due:
+                    told = True
                     try:
-                        self._tell(finished)
+                        self._tell(self._ended.pop(due[0]))
                     except Exception as error:
                         errors.append(error)
+                elif ended := self._runner.collect():
+                    self._running -= len(ended)
+                    self._ended += map(self._rescued, ended)
+                else:
+                    break
         if errors:
             raise errors[0]
-        if self._running < running:
+        if told:
             self._update()
+
+    def _receipt(self, trial: Trial) -> Path | None:
+        return self._study._inbox.receipt(self._study.runs[trial.id])
+
+    def _rescued(self, finished: Finished) -> Finished:
+        """A worker may be lost after it has written the run's receipt."""
+        made = finished.failure and receipts.read(self._receipt(finished.trial))
+        return Finished(finished.trial, made[0], None, made[1]) if made else finished
 
     def _tell(self, finished: Finished) -> None:
         if finished.failure is None:

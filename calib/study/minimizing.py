@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from calib.execution.choosing import make_runner
+from calib.execution.choosing import Venue
 from calib.methods.base import Method
 from calib.problem.goals.objective import ObjectiveSpec
 from calib.problem.space.parameter import Params
@@ -32,6 +32,7 @@ def minimize(
     earlier: Any = None,
     store: str | os.PathLike[str] | None = None,
     same_simulator: bool = False,
+    retry_failed: bool = False,
     progress: bool = True,
 ) -> Result:
     """Find the parameters with the lowest mean objective, in at most `budget` runs.
@@ -50,7 +51,8 @@ def minimize(
 
     The other arguments are those of `calibrate`.
     """
-    runner = make_runner(simulator, workers=workers, timeout=timeout, executor=executor)
+    venue = Venue(simulator, workers, timeout, executor)
+    runner = venue.runner()
     with Study(
         parameters,
         budget=whole_number("budget", budget, 1),
@@ -61,8 +63,9 @@ def minimize(
         method=method,
         seed=seed,
         store=store,
-        simulator=simulator,
+        simulator=venue,
         same_simulator=same_simulator,
+        retry_failed=retry_failed,
     ) as study:
         add_earlier(study, earlier)
         return drive(study, runner, progress=progress)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from calib.analysis.directions import Directions
+    from calib.study.extra_runs import ExtraRuns
     from calib.study.forecasts import Scenario
 
 
@@ -50,18 +51,19 @@ class Result(Record):
         timeout: float | None = None,
         executor: Any = None,
     ) -> pd.DataFrame:
-        """Run `simulator` at the draws of `posterior(n)`, outside the budget and the store.
+        """Run `simulator` at the draws of `posterior(n)`, outside the budget and the history.
 
         `scenarios` maps names to the values that each changes, or to a function from a draw to
         those. All share the draws and the seeds, so their differences are paired. The table has a
         row for each number returned: `scenario`, `draw`, `seed`, `output`, `index` and `value`.
         A run that fails has one row, with its `failure`. The last arguments are `calibrate`'s.
+        Runs are kept beside the store, and are used again while the simulator stays the same.
         """
-        from calib.execution.choosing import make_runner
+        from calib.execution.choosing import Venue
         from calib.study.forecasts import simulate
 
-        runner = make_runner(simulator, workers=workers, timeout=timeout, executor=executor)
-        return simulate(self.inference, runner, n, scenarios, seed)
+        venue = Venue(simulator, workers, timeout, executor)
+        return simulate(self.inference, self._extra_runs, venue, n, scenarios, seed)
 
     def sensitivity(self) -> pd.DataFrame:
         """Each parameter's (row) share in what moves each output (column). Columns sum to one.
@@ -116,6 +118,12 @@ class Result(Record):
         from calib.report import write
 
         return write(self, path)
+
+    @cached_property
+    def _extra_runs(self) -> ExtraRuns:
+        from calib.study.extra_runs import ExtraRuns
+
+        return ExtraRuns(self.store)
 
     @cached_property
     def _directions(self) -> Directions:

@@ -5,8 +5,8 @@ import os
 import threading
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from dataclasses import asdict, replace
+from contextlib import closing, contextmanager
+from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
 from numbers import Integral
@@ -14,6 +14,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from calib.execution.call import Finished
+from calib.execution.choosing import Venue
 from calib.methods import registry
 from calib.methods.base import Method, Recommendation
 from calib.problem import baselines as named_policies
@@ -23,15 +25,18 @@ from calib.problem.space.parameter import Params
 from calib.problem.space.space import Space
 from calib.records import resuming
 from calib.records.history import History, Ledger
-from calib.records.identity import fingerprints
+from calib.records.inbox import Inbox
 from calib.records.runs import Kind, Run, Trial, run_seed
 from calib.records.store import Store
 from calib.records.verdict import Verdict
+from calib.study import failures
 from calib.study import given as draws
 from calib.study.confirmation import Plan, check_room, decide, make_plan, runs_to_confirm
+from calib.study.exhaustion import is_exhausted
 from calib.study.result import Result
+from calib.study.watch import Watch
 from calib.support import plain
-from calib.support.errors import StudyFinished, whole_number
+from calib.support.errors import StoreError, StudyFinished, whole_number
 from calib.support.process import one_thread, uninterrupted
 
 
@@ -42,14 +47,17 @@ class Study:
     `ask` then raises `StudyFinished`; iterating stops there too. Any number of trials may be
     pending, and threads may share a study. Close it, or use `with`, to release its store.
 
-    The study never calls `simulator`: given one, it refuses a store written with another.
-    The other arguments are those of `calibrate` and `minimize`.
+    Given `simulator`, the study calls it only to check that it has not changed: once on resuming,
+    and if a run contradicts a stored one. The other arguments are those of `calibrate` and
+    `minimize`.
 
     Attributes:
         budget: The most runs that the study may hold, or None.
         seed: The seed from which every random choice follows.
         store: The study's file, or None if it is kept in memory.
     """
+
+    _venue: Venue | None = None
 
     def __init__(
         self,
@@ -66,9 +74,12 @@ class Study:
         method: str | Method = "auto",
         seed: int | None = None,
         store: str | os.PathLike[str] | None = None,
-        simulator: Callable[..., Any] | None = None,
+        simulator: Callable[..., Any] | Venue | None = None,
         same_simulator: bool = False,
+        retry_failed: bool = False,
     ) -> None:
+        if isinstance(simulator, Venue):  # calib's own loop, which may run it elsewhere
+            self._venue, simulator = simulator, simulator.simulator
         self.budget = None if budget is None else whole_number("budget", budget, 1)
         seed = None if seed is None else whole_number("seed", seed, 0)
         if condition is not None and not callable(condition):
@@ -86,20 +97,19 @@ class Study:
         received = getattr(type(simulator), "received", None)
         self._received = partial(received, simulator) if callable(received) else dict
         self._ledger = Ledger(self._space, self._goal, condition)
-        identity = None if simulator is None else fingerprints.fingerprint(simulator)
-        self._simulator: Any = None  # once the store is known to be its own
-        self._has_finished_a_run = False
+        here = None if simulator is None else Venue(simulator)
+        self._watch = Watch(self._venue or here, self._trial)
+        self._unmatched, self._lowest = 0, np.inf
         self._progress: dict[str, Any]
         # Two locks, taken in this order, so that a run can be told while the method thinks.
         self._thinking, self._recording = threading.RLock(), threading.RLock()
         self._store = Store(store)
         self.store = self._store.path
         try:
-            self._open(seed, identity, same_simulator, given)
+            self._open(seed, given, same_simulator, retry_failed)
         except BaseException:
-            self.close()
+            self._store.close()
             raise
-        self._simulator = simulator
 
     def __enter__(self) -> Self:
         return self
@@ -118,10 +128,9 @@ class Study:
 
     def close(self) -> None:
         """Release the store, so that another study may open it."""
-        try:
-            self._excuse_what_varies()
-        finally:
-            self._store.close()
+        if self._store.close.alive and not self._ledger.pending and not self._store.is_overtaken():
+            self._inbox.remove()
+        self._store.close()
 
     @property
     def runs(self) -> list[Run]:
@@ -140,11 +149,10 @@ class Study:
     def ask(self) -> Trial:
         """The next run to make. Runs that a kill cut off come first, as they were."""
         with self._thinking:
+            self._settle_doubts()
             with self._recording:
-                cut_off = self.runs[self._interrupted.pop(0)] if self._interrupted else None
-            run = cut_off or self._new_run()
-        params = run.params | draws.draw(self._given, run.seed)
-        return Trial(run.id, copy.deepcopy(params), run.seed)
+                cut_off = self.runs[self._cut_off.pop(0)] if self._cut_off else None
+            return self._trial(cut_off or self._new_run())
 
     def tell(self, trial: Trial | int, outputs: Any, *, seconds: float | None = None) -> None:
         """Store what the simulator returned for a trial or its id, and the `seconds` it took.
@@ -156,9 +164,9 @@ class Study:
             return
         with self._changing():
             run = self._pending(trial)
-            self._finish(replace(run, status="ok", outputs=plain.copy(outputs)), seconds)
-            if self._ledger.mismatch is not None:
-                raise self._ledger.mismatch
+            outputs = plain.copy(outputs)
+            self._finish(run.but(status="ok", outputs=outputs), seconds)
+            self._require_match(outputs)
 
     def fail(
         self, trial: Trial | int, reason: str | BaseException = "", *, seconds: float | None = None
@@ -169,7 +177,7 @@ class Study:
         text = str(reason).encode(errors="backslashreplace").decode()
         with self._changing():
             run = self._pending(trial)
-            self._finish(replace(run, status="failed", failure=text), seconds)
+            self._finish(run.but(status="failed", failure=text), seconds)
 
     def add_earlier(self, runs: Iterable[tuple[Params, Any, int | None]]) -> None:
         """Learn from `(params, outputs, seed)` of runs made elsewhere, outside the budget.
@@ -185,9 +193,9 @@ class Study:
         with self._thinking, self._changing():
             if judged:
                 self._progress = {"state": {}, "plan": None}
-                self._store.write([run for run, _ in judged], {"progress": self._progress})
-            for run, values in judged:
-                self._ledger.add(run, values)
+                held = self._store.write([run for run, _ in judged], {"progress": self._progress})
+                for run, (_, values) in zip(held, judged, strict=True):
+                    self._ledger.add(run, values)
 
     def result(self) -> Result:
         """What the runs so far say. It changes nothing that follows."""
@@ -196,8 +204,14 @@ class Study:
             verdict = self._verdict(history) if len(history) else None
             if verdict is not None and self._store.close.alive:
                 finished = history.asked - len(self._ledger.pending)
-                self._store.write(facts={"verdict": {"finished": finished, **asdict(verdict)}})
-            return Result(list(self.runs), history, verdict, self._facts, self.store, self._method)
+                standing = _standing(
+                    verdict.params, verdict.loss, finished if verdict.runs else None
+                )
+                self._store.write(
+                    facts={"verdict": {"finished": finished, **vars(verdict)}} | standing
+                )
+            settings = self._facts | self._watched()
+            return Result(list(self.runs), history, verdict, settings, self.store, self._method)
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
@@ -205,20 +219,43 @@ class Study:
         with self._recording, uninterrupted():
             yield
 
-    def _open(self, seed: int | None, identity: Any, same_simulator: bool, given: Any) -> None:
-        facts, runs = self._store.read()
-        resuming.check_parameters(self.store, runs, self._space)
-        stored = facts.get("simulator")
-        if runs and identity and stored and not same_simulator:
-            resuming.check_simulator(
-                self.store, stored, identity, (facts.get("budget"), self.budget)
-            )
-        self._given = draws.prepare(given, self._space.names, facts, begun=bool(runs))
-        self._ledger.extend(replace(run, condition_met=True, objective=None) for run in runs)
-        if self._ledger.mismatch is not None:
+    def _open(self, seed: int | None, given: Any, vouched: bool, retry_failed: bool) -> None:
+        """Nothing is written until the store is known to hold this study."""
+        facts, stored = self._store.read()
+        resuming.check_parameters(self.store, stored, self._space)
+        self._given = draws.prepare(given, self._space.names, facts, begun=bool(stored))
+        self._inbox = Inbox(self.store, facts.get("key"))
+        self._watch.state, self._watch.notes = (
+            facts.get("watch", self._watch.state),
+            facts.get("notes", []),
+        )
+        collected = list(map(self._inbox.collected, stored))
+        self._judge_anew(collected)
+        was_sound = any(run.status == "ok" for run in stored)
+        if self._ledger.mismatch is not None and (was_sound or self._venue is None):
             raise self._ledger.mismatch
-        changed = resuming.rejudged(runs, self.runs)
-        self._interrupted = list(self._ledger.pending)
+        finished = [run for run in stored if run.status != "pending"]
+        as_before = not resuming.rejudged(finished, [self.runs[run.id] for run in finished])
+        self._take_up(facts, seed, as_before)
+        spare = self._recognise(facts, vouched)
+        self._retry(facts.get("settled", []), retry_failed)
+        changed = resuming.rejudged(stored, self.runs)
+        with self._changing():
+            facts = self._facts | self._watched() | {"progress": self._progress, "verdict": None}
+            for run in self._store.write(changed, facts | {"standing": None}):
+                self.runs[run.id] = run
+            self._inbox.open()
+            for run in changed:
+                self._inbox.discard(run)
+            self._cut_off = list(self._ledger.pending)
+            self._use(spare)
+
+    def _judge_anew(self, runs: list[Run]) -> None:
+        self._ledger = Ledger(self._space, self._goal, self._ledger.condition)
+        self._ledger.extend(run.but(condition_met=True, objective=None) for run in runs)
+
+    def _take_up(self, facts: dict[str, Any], seed: int | None, judged_as_before: bool) -> None:
+        """Settle this call's facts, and how much of the stored progress still holds."""
         self.seed: int = facts.get("seed", 0) if seed is None else seed
         setup = {
             "parameters": self._space.describe(),
@@ -227,20 +264,104 @@ class Study:
             "conditioned": self._ledger.condition is not None,
             "version": version("calib-toolkit"),  # a method's state is not part of the format
         }
-        same = not changed and resuming.same({name: facts.get(name) for name in setup}, setup)
-        progress = facts["progress"] if same else {"state": {}, "plan": None}
+        same = judged_as_before and resuming.same({name: facts.get(name) for name in setup}, setup)
+        self._progress = facts["progress"] if same else {"state": {}, "plan": None}
         compared = list(facts.get("baselines", {}).values()), list(self._baselines.values())
         if facts.get("budget") != self.budget or not resuming.same(*compared):
-            progress["plan"] = None
-        self._progress = progress
+            self._progress["plan"] = None
         self._facts: dict[str, Any] = setup | {
             "seed": self.seed,
             "budget": self.budget,
             "baselines": self._baselines,
             "given": self._given,
-            "simulator": fingerprints.renewed(stored, identity) if identity else stored,
+            "simulator": facts.get("simulator"),
+            "key": self._inbox.key,
         }
-        self._store.write(changed, self._facts | {"progress": progress, "verdict": None})
+
+    def _recognise(self, facts: dict[str, Any], vouched: bool) -> list[Finished]:
+        """Refuse another simulator. Returns the runs that this took beyond the one allowed."""
+        if vouched:
+            self._watch.vouch(self._ledger)
+            return []
+        over = not self._room() and not self._ledger.pending
+        spare = self._watch.resume(self._ledger, facts, self.store, frugal=over)
+        if tainted := self._watch.lift_doubt():
+            self._inbox = Inbox(self.store)  # receipts still to come are tainted too
+            self._facts["key"] = self._inbox.key
+            self._reopen([run for run in self.runs if run.id in tainted])
+            self._progress = {"state": {}, "plan": self._progress["plan"]}
+        return spare
+
+    def _use(self, spare: list[Finished]) -> None:
+        """Runs that showed a simulator not to repeat under its seed are true replicates."""
+        for finished in spare[: self._room() if self._progress["plan"] is None else 0]:
+            run = Run(len(self.runs), self.runs[finished.trial.id].params, finished.trial.seed)
+            self._enter(run, {"state": {}, "plan": None})
+            self._finish(run.but(status="ok", outputs=finished.outputs), finished.seconds)
+
+    def _room(self) -> int:
+        return max((self.budget or 0) - self._ledger.history().spent, 0)
+
+    def _retry(self, settled: list[int], everything: bool) -> None:
+        """Reopen the failures of an outage that is over, as the last of them shows."""
+        self._facts["settled"] = settled = list(settled)
+        if everything:
+            self._reopen([run for run in self.runs if run.status == "failed"])
+        elif self._venue is not None:
+            for *others, last in list(failures.outages(self.runs, settled)):
+                with closing(self._venue.runner()) as runner:
+                    probe = runner.run(self._trial(last))
+                outputs = plain.copy(probe.outputs)
+                run = last.reopened().but(outputs=outputs, seconds=probe.seconds)
+                if self._ledger.judge(run)[0].status == "ok":
+                    self.runs[run.id] = run
+                    self._reopen(others)
+                elif len(self._ledger.history()):  # the simulator works, so they are its own
+                    settled.append(last.id)
+                elif outputs is not None:
+                    self._require_match(outputs)
+
+    def _reopen(self, runs: list[Run]) -> None:
+        ids = {run.id for run in runs if run.kind != "imported"}
+        self._judge_anew([run.reopened() if run.id in ids else run for run in self.runs])
+
+    def _require_match(self, outputs: Any) -> None:
+        """Outputs that can never match are refused at once. A run that ended early only fails."""
+        if (mismatch := self._ledger.mismatch) is None:
+            return
+        self._unmatched += 1
+        over = self.budget is not None and not self._room() and not self._ledger.pending
+        hopeless = over or self._unmatched >= failures.PATIENCE_AT_FIRST
+        if hopeless or not failures.may_have_ended_early(self._goal, outputs):
+            raise mismatch
+
+    def _settle_doubts(self) -> None:
+        watch = self._watch
+        with self._recording:
+            edited = watch.poll(self._ledger, last=self.budget is not None and not self._room())
+            if watch.state["doubt"] is None:
+                return
+            history = self._ledger.history()
+        try:
+            watch.settle(self._ledger, history, edited)
+        finally:
+            with self._changing():
+                self._store.write(facts=self._watched())
+
+    def _watched(self) -> dict[str, Any]:
+        watch = self._watch
+        known = watch.fingerprint and not watch.state["doubt"]
+        if known:
+            self._facts["simulator"] = watch.fingerprint
+        return {
+            "watch": watch.state,
+            "notes": list(watch.notes),
+            "simulator": self._facts["simulator"],
+        }
+
+    def _trial(self, run: Run) -> Trial:
+        params = run.params | draws.draw(self._given, run.seed)
+        return Trial(run.id, copy.deepcopy(params), run.seed)
 
     def _new_run(self) -> Run:
         history = self.history()
@@ -249,7 +370,8 @@ class Study:
         state, plan = self._progress["state"], self._progress["plan"]
         if plan and history.remaining and not plan["search_over"]:
             plan = None  # confirmation showed a deterministic simulator, which frees its runs
-        if plan is None and (history.remaining != 0 or not len(history)):
+        searching = plan is None and (history.remaining != 0 or not len(history))
+        if searching and not is_exhausted(history, self._rng(2)):
             with one_thread():
                 proposal = self._method.propose(history, copy.deepcopy(state), self._rng(0))
             if proposal is not None:
@@ -280,12 +402,22 @@ class Study:
     ) -> Run:
         number = len(self.runs)
         seed = run_seed(self.seed, number if replicate is None else replicate)
-        run = Run(number, params, seed, kind)
+        return self._enter(Run(number, params, seed, kind), progress)
+
+    def _enter(self, run: Run, progress: dict[str, Any]) -> Run:
         with self._changing():
-            self._store.write([run], {"progress": progress})
+            self._store.write([run], {"progress": progress} | self._lower())
             self._progress = progress
             self._ledger.add(run)
         return run
+
+    def _lower(self) -> dict[str, Any]:
+        """The run with the lowest loss, if that is news, for a status that reads no outputs."""
+        history = self._ledger.history()
+        if not len(history) or (loss := history.losses[row := history.best_row()]) == self._lowest:
+            return {}
+        self._lowest = loss
+        return _standing(self.runs[history.ids[row]].params, loss, None)
 
     def _pending(self, trial: Trial | int) -> Run:
         number = trial.id if isinstance(trial, Trial) else trial
@@ -301,27 +433,22 @@ class Study:
         return run
 
     def _finish(self, run: Run, seconds: float | None) -> None:
-        run, values = replace(run, seconds=None if seconds is None else float(seconds)), None
+        run, values = run.but(seconds=None if seconds is None else float(seconds)), None
+        facts: dict[str, Any] = {}
         try:
             run, values = self._ledger.judge(run)
+            if values is not None and self._watch.notice(self._ledger, run, values):
+                facts = self._watched()
         finally:  # the run is paid for, even if the user's condition or objective raises
-            self._store.write([run])
+            try:
+                (run,) = self._store.write([run], facts)
+            except StoreError:
+                self._inbox.keep(run)
+                raise
+            self._inbox.discard(run)
         self._ledger.add(run, values)
-        if run.id in self._interrupted:
-            self._interrupted.remove(run.id)
-        if not self._has_finished_a_run:  # now too, since a kill leaves no time to close
-            self._has_finished_a_run = True
-            self._excuse_what_varies()
-
-    def _excuse_what_varies(self) -> None:
-        """Note the simulator's own counters and logs, so that they do not prevent resuming."""
-        if self._simulator is None or self.store is None or not self._store.close.alive:
-            return
-        with suppress(Exception):  # no reason to stop a study, or to hide why it stopped
-            identity = fingerprints.settled(self._facts["simulator"], self._simulator)
-            if identity is not self._facts["simulator"]:
-                self._facts = self._facts | {"simulator": identity}
-                self._store.write(facts={"simulator": identity})
+        if run.id in self._cut_off:
+            self._cut_off.remove(run.id)
 
     def _verdict(self, history: History) -> Verdict:
         plan = self._progress["plan"]
@@ -345,3 +472,7 @@ class Study:
 
     def _rng(self, stream: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, len(self.runs), stream])
+
+
+def _standing(params: Params, loss: float, confirmed_at: int | None) -> dict[str, Any]:
+    return {"standing": {"best": params, "loss": loss, "confirmed_at": confirmed_at}}

@@ -20,7 +20,9 @@ class Rows:
 
     def append(self, row: Any) -> None:
         if self._length == len(self._buffer):
-            self._buffer = np.concatenate([self._buffer, np.empty_like(self._buffer)])
+            full = self._buffer  # rows that are not written yet take no memory
+            self._buffer = np.empty((2 * len(full), *full.shape[1:]), full.dtype)
+            self._buffer[: len(full)] = full
         self._buffer[self._length] = row
         self._length += 1
 

@@ -18,6 +18,10 @@ class StoreError(ValueError, RuntimeError):
     """A store cannot be opened, written or resumed."""
 
 
+class SimulatorChanged(StoreError, SimulatorError):
+    """The simulator no longer gives what a stored run holds."""
+
+
 class StudyFinished(RuntimeError):
     """Raised by `Study.ask` once the budget is used, or the method has stopped."""
 

@@ -1,35 +1,61 @@
-"""Values as JSON text and back, exactly. Reading never runs code.
+"""Values as JSON and back, exactly. Reading never runs code.
 
-Whatever JSON lacks is an object `{"$": tag, ...}`. Arrays keep their bytes, in base64.
+Whatever JSON lacks is an object `{"$": tag, ...}`. Arrays keep their bytes: in base64, or after the
+JSON if they are large. pandas is imported only for its own objects, so that workers start quickly.
 """
 
 import base64
 import dataclasses
 import datetime
 import json
+import sys
 from collections.abc import Mapping
 from decimal import Decimal
+from functools import partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 _AS_THEY_ARE = frozenset({type(None), str, bool, int, float})
+_MOST_BYTES_AS_TEXT = 1024  # of an array, so that small values stay readable in an SQLite shell
 
 
 def dumps(value: Any) -> str:
     """The text for a value. An object with no plain form is kept as its `repr`."""
-    return json.dumps(_pack(value), separators=(",", ":"))
+    return json.dumps(_pack(value), separators=(",", ":"), default=_array_as_text)
 
 
-def loads(text: str) -> Any:
-    return json.loads(text, object_hook=_unpack)
+def encode(value: Any) -> str | bytes:
+    """As `dumps`; but with large arrays, that text, a zero byte and then their bytes."""
+    tail, size = [], 0
+
+    def place(array: np.ndarray) -> dict[str, Any]:
+        nonlocal size
+        if array.nbytes <= _MOST_BYTES_AS_TEXT:
+            return _array_as_text(array)
+        tail.append(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+        at, size = size, size + array.nbytes
+        return {"$": "array", "dtype": array.dtype.str, "shape": array.shape, "at": at}
+
+    text = json.dumps(_pack(value), separators=(",", ":"), default=place)
+    return b"".join([text.encode(), b"\0", *tail]) if tail else text
+
+
+def loads(data: str | bytes) -> Any:
+    """The value from `dumps` or `encode`, whose text may also come as bytes."""
+    if isinstance(data, str) or (end := data.find(b"\0")) < 0:
+        return json.loads(data, object_hook=_unpack)
+    return json.loads(data[:end], object_hook=partial(_unpack, tail=memoryview(data)[end + 1 :]))
+
+
+def as_bytes(data: str | bytes) -> bytes:
+    return data.encode() if isinstance(data, str) else data
 
 
 def copy(value: Any) -> Any:
     """The value as a store would give it back, sharing nothing with the original."""
-    return dict(value) if _is_flat(value) else loads(dumps(value))
+    return dict(value) if _is_flat(value) else loads(encode(value))
 
 
 def _is_flat(value: Any) -> bool:
@@ -57,7 +83,7 @@ def _pack(value: Any) -> Any:
         return [_pack(item) for item in value]
     if isinstance(value, tuple):
         return {"$": "tuple", "items": [_pack(item) for item in value]}
-    if isinstance(value, pd.DataFrame | pd.Series | pd.Index):
+    if (pd := sys.modules.get("pandas")) and isinstance(value, pd.DataFrame | pd.Series | pd.Index):
         return _pack_pandas(value)
     if isinstance(value, np.number | np.bool_) and value.dtype.kind in "biuf":
         return float(value) if value.dtype.kind == "f" else value.item()
@@ -80,11 +106,17 @@ def _pack_array(value: Any) -> Any:
     array = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
     if array.dtype.kind not in "biufcmM":
         return {"$": "objects", "items": _pack(array.tolist())}
+    return array
+
+
+def _array_as_text(array: np.ndarray) -> dict[str, Any]:
     data = base64.b64encode(array.tobytes()).decode()
     return {"$": "array", "dtype": array.dtype.str, "shape": array.shape, "data": data}
 
 
 def _pack_pandas(value: Any) -> Any:
+    import pandas as pd
+
     if isinstance(value, pd.DataFrame):
         columns = [_pack_column(column) for _, column in value.items()]
         labels = {"index": _pack(value.index), "columns": _pack(value.columns)}
@@ -104,12 +136,14 @@ def _pack_pandas(value: Any) -> Any:
 
 
 def _pack_column(column: Any) -> Any:
+    import pandas as pd
+
     if not isinstance(column.dtype, np.dtype) and pd.api.types.is_numeric_dtype(column.dtype):
         return _pack_array(column.to_numpy(float, na_value=np.nan))
     return _pack_array(column.to_numpy())
 
 
-def _unpack(item: dict[str, Any]) -> Any:
+def _unpack(item: dict[str, Any], tail: Any = b"") -> Any:
     match item.get("$"):
         case None:
             return item
@@ -117,13 +151,22 @@ def _unpack(item: dict[str, Any]) -> Any:
             return dict(item["items"])
         case "tuple":
             return tuple(item["items"])
-        case "timestamp":
-            return pd.Timestamp(item["text"])
         case "objects":
             return np.array(item["items"], dtype=object)
+        case "array" if "at" in item:
+            return np.ndarray(item["shape"], item["dtype"], tail, item["at"]).copy()
         case "array":
             data = bytearray(base64.b64decode(item["data"]))
             return np.frombuffer(data, item["dtype"]).reshape(item["shape"])
+    return _unpack_pandas(item)
+
+
+def _unpack_pandas(item: dict[str, Any]) -> Any:
+    import pandas as pd
+
+    match item["$"]:
+        case "timestamp":
+            return pd.Timestamp(item["text"])
         case "frame":
             frame = pd.DataFrame(dict(enumerate(item["data"])), index=item["index"])
             return frame.set_axis(item["columns"], axis=1)

@@ -7,21 +7,20 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
-import scipy.linalg  # noqa: F401  (loads its BLAS, so that the controller finds it)
 from threadpoolctl import ThreadpoolController
 
 
 @contextmanager
-def uninterrupted() -> Iterator[None]:
-    """Hold Ctrl-C back until the block ends."""
+def uninterrupted() -> Iterator[list[Any]]:
+    """Hold Ctrl-C back until the block ends. The list that it yields is empty until one comes."""
+    held: list[tuple[Any, ...]] = []
     previous = signal.getsignal(signal.SIGINT)
     if threading.current_thread() is not threading.main_thread() or not callable(previous):
-        yield
+        yield held
         return
-    held: list[tuple[Any, ...]] = []
     signal.signal(signal.SIGINT, lambda *arguments: held.append(arguments))
     try:
-        yield
+        yield held
     finally:
         signal.signal(signal.SIGINT, previous)
         if held:
@@ -35,4 +34,6 @@ def one_thread() -> AbstractContextManager[Any]:
 
 @functools.cache
 def _controller() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (loads its BLAS, so that the controller finds it)
+
     return ThreadpoolController()

@@ -67,6 +67,7 @@ class Files:
         self.directory, self.made, self.runs = directory, made, runs
         self.copies: dict[str, Path] = {}
         self.programs: dict[str, Path] = {}
+        self._digests: dict[tuple[Path, int, int, int], str] = {}
         for name in copy:
             source, relative = existing(directory, name), Path(os.path.normpath(name))
             self.copies.update(
@@ -127,4 +128,12 @@ class Files:
 
     def digests(self) -> dict[str, str]:
         named = {**self.programs, **self.copies}
-        return {name: digest(path) for name, path in named.items() if path.is_file()}
+        return {name: self._digest(path) for name, path in named.items() if path.is_file()}
+
+    def _digest(self, path: Path) -> str:
+        """A study asks between runs, so a file is read again only once it has been touched."""
+        found = path.stat()
+        key = path, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+        if key not in self._digests:
+            self._digests[key] = digest(path)
+        return self._digests[key]

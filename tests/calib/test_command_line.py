@@ -90,7 +90,7 @@ def test_run_resumes_and_its_exports_seed_other_studies():
 
     assert "in_bed" in Path(command("report")["file"]).read_text("utf-8")
 
-    Path("tiny_model.py").write_text(MODEL.replace("* day", "* day * 1.0"))
+    Path("tiny_model.py").write_text(MODEL.replace("* day", "* day * 2.0"))
     sys.modules.pop("tiny_model")
     assert "--same-simulator" in command("run", code=3)["error"]
 
@@ -145,7 +145,7 @@ def test_a_class_built_with_other_settings_does_not_resume():
         return text.replace(":simulate", ":Scaled")
 
     command("run", "--budget", "3", study=study(1))
-    assert "factor was 1 and is now 2" in command("run", study=study(2), code=3)["error"]
+    assert "was 1 and is now 2" in command("run", study=study(2), code=3)["error"]
     assert command("compare", "study.toml", "--model", "linear", "--folds", "3")["runs"] == 3
 
 

@@ -90,7 +90,7 @@ def test_earlier_runs_are_outside_the_budget_inform_the_fit_and_are_added_once()
     calls.clear()
     for _ in range(2):
         fit = calib.calibrate(*arguments, budget=2, earlier=table, store="s.calib")
-    assert (len(calls), len(fit.runs)) == (2, 18)
+    assert (len(calls), len(fit.runs)) == (1 + 2, 18)
     assert fit.best == pytest.approx({"a": 0.83, "b": 1.21}, abs=0.03)
     for own in (fit, run_table(fit)):
         assert len(calib.calibrate(*arguments, budget=2, earlier=own, store="s.calib").runs) == 18

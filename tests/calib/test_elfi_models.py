@@ -109,7 +109,7 @@ def test_a_rebuilt_model_resumes_and_a_changed_one_is_refused():
     options = {"method": SMALL, "store": "study.calib", "progress": False}
     first = calib.from_elfi(build(2), budget=3, **options)
     assert calib.from_elfi(build(2), budget=5, **options).runs.x[:3].equals(first.runs.x)
-    with pytest.raises(calib.StoreError, match="node s"):
+    with pytest.raises(calib.StoreError, match="'s' was"):
         calib.from_elfi(build(3), budget=6, **options)
 
 

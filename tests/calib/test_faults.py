@@ -157,7 +157,7 @@ def test_a_plateau_around_the_start_is_left():
 @pytest.mark.parametrize(
     ("outputs", "observed", "words"),
     [
-        ({"y": [1, 2]}, {"y": [1, 2, 3]}, "'y' has 2 values.*3 values"),
+        ({"y": [1, 2, 3, 4]}, {"y": [1, 2, 3]}, "'y' has 4 values.*3 values"),
         ({"y": 1.0}, {"y": [1, 2, 3]}, "1 values.*3 values"),
         ({"y": np.ones((2, 3))}, {"y": np.ones((3, 2))}, r"\(2, 3\).*\(3, 2\)"),
         ({"cases": [1]}, {"case": [1]}, "'case' was observed.*'cases'"),

@@ -45,12 +45,12 @@ def calibrate(simulator, parameters=RANGES, observed=OBSERVED, **options):
 @pytest.mark.parametrize("noise", [0, 0.05])
 def test_a_study_interrupted_again_and_again_has_the_runs_of_an_unbroken_one(noise):
     unbroken = calibrate(Decay(noise), budget=40, store=":memory:")
-    for calls in (0, 1, 9, 11, 8, 9):
+    for calls in (0, 1, 10, 12, 9, 10):
         with pytest.raises(KeyboardInterrupt):
             calibrate(Decay(noise, interrupt_at=calls), budget=40)
     simulator = Decay(noise)
     resumed = calibrate(simulator, budget=40)
-    assert len(simulator.calls) == 2
+    assert len(simulator.calls) == 1 + 2  # the first is the check
     pd.testing.assert_frame_equal(resumed.runs[COLUMNS], unbroken.runs[COLUMNS], check_exact=True)
     assert resumed.best == unbroken.best == calib.load("s.calib").best
 
@@ -112,7 +112,7 @@ def test_values_follow_names_when_the_order_changes():
 def test_a_larger_budget_continues_and_confirms_anew():
     first, simulator = calibrate(Decay(0.05), budget=20), Decay(0.05)
     second = calibrate(simulator, budget=30)
-    assert len(simulator.calls) == 10
+    assert len(simulator.calls) == 1 + 10
     pd.testing.assert_frame_equal(second.runs[COLUMNS][:20], first.runs[COLUMNS])
     assert min(second.verdict.runs) >= 20
 
@@ -121,7 +121,7 @@ def test_new_observations_reuse_the_runs():
     calibrate(Decay(), budget=20)
     observed, simulator = 3 * np.exp(-0.3 * TIMES), Decay()
     fit = calibrate(simulator, observed=observed, budget=35)
-    assert len(simulator.calls) == 15
+    assert len(simulator.calls) == 1 + 15
     assert fit.best == pytest.approx({"z": 3, "a": 0.3}, rel=1e-2)
     expected = np.sqrt(np.mean((fit.outputs[0] - observed) ** 2) / np.mean(observed**2))
     assert fit.runs["loss"][0] == pytest.approx(expected)
@@ -159,7 +159,7 @@ def test_a_changed_simulator_can_be_vouched_for():
         return factor * OBSERVED * params["z"]
 
     calibrate(partial(scaled, factor=1), budget=3)
-    with pytest.raises(calib.StoreError, match="factor was 1 and is now 2"):
+    with pytest.raises(calib.StoreError, match="differs in 'factor'"):
         calibrate(partial(scaled, factor=2), budget=5)
     assert len(calibrate(partial(scaled, factor=2), budget=5, same_simulator=True).runs) == 5
 

@@ -393,7 +393,8 @@ def test_dask_survives_a_killed_worker_and_times_out_a_run():
         note("pids", os.getpid())
         if len(noted("pids")) >= 6 and not noted("victim"):
             note("victim", seed)
-            psutil.Process().kill()
+            psutil.Process().parent().kill()
+            time.sleep(600)
         return line(params, seed)
 
     with (
@@ -408,6 +409,11 @@ def test_dask_survives_a_killed_worker_and_times_out_a_run():
         assert list(fit.runs["status"]) == ["ok"] * 20
         assert noted("victim")[0] in set(fit.runs["seed"])
         assert len(set(noted("pids"))) >= 2 and os.getpid() not in noted("pids")
+        (parent,) = run_each(lambda params: os.getppid(), [0], executor=client.get_executor())
+        assert parent.outputs in client.run(os.getpid).values()  # so it cannot hold their GIL
+        assert make_runner(line, executor=client.get_executor()).capacity() == sum(
+            client.nthreads().values()
+        )
         (hung,) = run_each(lambda params: time.sleep(600), [0], executor=client, timeout=0.2)
         assert "timeout of 0.2 s" in hung.failure
         assert client.submit(abs, -1).result() == 1
@@ -419,7 +425,7 @@ def test_a_short_soak(tmp_path):
 
     found = soak(tmp_path, runs=36, kills=2)
     assert (found["runs"], found["kills"]) == (36, 2) and found["crashed"] > 0
-    faults = ["wrong", "lost", "duplicated", "drivers that left a process"]
+    faults = ["wrong", "lost", "finished runs made again", "drivers that left a process"]
     assert [found[fault] for fault in faults] == [0] * 4
 
 

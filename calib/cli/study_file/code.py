@@ -6,7 +6,6 @@ import inspect
 import sys
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,6 @@ import numpy as np
 
 import simulators
 from calib.cli.study_file.schema import Simulator
-from calib.records.identity.fingerprints import fingerprint
 from calib.support.errors import SimulatorError, listing, suggestion
 
 _BUNDLED = ("Evacuation", "Hymod", "Influenza", "Outbreak", "Schedules", "Tours")
@@ -24,7 +22,7 @@ def simulator(section: Simulator, timeout: float | None) -> Callable[..., Any]:
     if section.function is not None:
         found = function(section.function)
         if inspect.isclass(found):
-            return _stating(_built(section.function, found, section.settings), section.settings)
+            return _built(section.function, found, section.settings)
         _check_settings(section.function, found, section.settings)
         return functools.partial(found, **section.settings) if section.settings else found
     if section.bundled is not None:
@@ -87,15 +85,6 @@ def parameter(name: str, given: Any) -> Any:
 
 def _is_family(candidate: Any) -> bool:
     return hasattr(candidate, "rvs") and callable(candidate) and not inspect.isclass(candidate)
-
-
-def _stating(built: Any, settings: dict[str, Any]) -> Callable[..., Any]:
-    """The object with its settings in its fingerprint, since it need not keep them."""
-    if not hasattr(built, "fingerprint"):
-        identity = fingerprint(functools.partial(built, **settings))
-        with suppress(AttributeError):  # it is frozen, and so has kept them
-            built.fingerprint = identity.copy
-    return built
 
 
 def _module(source: str) -> Any:

@@ -1,1 +1,0 @@
-"""Recognising a simulator, so that a store never mixes the runs of two."""

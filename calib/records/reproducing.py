@@ -1,0 +1,155 @@
+"""Whether a simulator still does what it did: make a stored run again, and compare.
+
+An output that repeats under its seed must come back as it was. Whether one repeats is only asked
+once it has differed, and a second run answers. Those that do not repeat are judged against their
+noise. Further runs are made only on the way to a refusal.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from calib.problem.goals.outputs import Output, as_output, by_name
+from calib.support.arrays import Array
+
+ROUNDING = 1e-6  # relative; other processors and libraries move results by less
+_MOST_RUNS = 4
+_SUSPICIOUS, _DAMNING = 0.01, 0.001  # chances at which to run again, and at last to refuse
+_FEW_VALUES = 8  # distinct whole numbers, below which two runs may agree by chance
+_MOST_INDEPENDENT = 10  # entries, since their dependence is seen only between neighbours
+
+
+@dataclass
+class Reference:
+    """A stored run, and what is known around it."""
+
+    outputs: Any
+    # The numbers that matter in some outputs, on one scale; None if those are unusable.
+    measure: Callable[[Any], Array | None]
+    replicates: Sequence[Array] = ()  # measures of the other runs at its point
+    neighbours: Sequence[Array] = ()  # and of the nearest runs at other points
+    unsteady: set[str] = field(default_factory=set)  # outputs known not to repeat under a seed
+    deterministic: bool = False  # the numbers that matter are known to have no noise
+    edited: bool = False  # the simulator's source or settings have changed
+
+
+@dataclass
+class Finding:
+    change: str | None = None  # the output that differs, and how
+    within_noise: bool = False  # the outputs that matter differ, but by no more than their noise
+    unsteady: set[str] = field(default_factory=set)
+
+
+def examine(reference: Reference, again: Callable[[], Any], *, frugal: bool = False) -> Finding:
+    """Compare `again()` with the reference. If `frugal`, a difference within noise is let pass."""
+    runs, before = [again()], reference.measure(reference.outputs)
+    assert before is not None
+    now = reference.measure(runs[0])
+    moved = differences(reference.outputs, runs[0], missing_too=now is None)
+    matters = now is None or now.shape != before.shape or not _close(before, now).all()
+    unsteady = set(reference.unsteady)
+    if moved.keys() - unsteady:
+        if matters and reference.deterministic:
+            return Finding(next(text for name, text in moved.items() if name not in unsteady))
+        plausible = not matters or _SUSPICIOUS < _chance(reference, before, [now]) < 1
+        while not (frugal and plausible) and (steady := [n for n in moved if n not in unsteady]):
+            firm = [name for name in steady if not _is_coarse(runs[0], name)]
+            if len(runs) > 1 and (firm or len(runs) == _MOST_RUNS):
+                if firm or reference.edited or not _is_familiar(reference, before, now):
+                    return Finding(moved[(firm or steady)[0]])
+                break
+            runs.append(again())
+            unsteady |= differences(runs[0], runs[-1]).keys()
+    measures = [reference.measure(outputs) for outputs in runs]
+    while matters and (chance := _chance(reference, before, measures)) < _SUSPICIOUS:
+        if any(_is_familiar(reference, before, one) for one in measures):
+            break
+        if len(measures) == _MOST_RUNS:
+            if chance < _DAMNING:
+                return Finding(f"{_largest(moved)}, which is far beyond its noise")
+            break
+        measures.append(reference.measure(again()))
+    return Finding(None, matters and bool(moved), unsteady)
+
+
+def differences(before: Any, now: Any, *, missing_too: bool = False) -> dict[str, str]:
+    """For each output whose numbers differ, a clause that says how. The largest change is first."""
+    found, named = [], by_name(now)
+    for name, value in by_name(before).items():
+        if (old := as_output(value)) is None:
+            continue
+        if (new := as_output(named[name]) if name in named else None) is None:
+            found += [(np.inf, name, f"{name!r} is gone")] * missing_too
+        elif difference := _difference(name, old, new):
+            found.append((difference[0], name, difference[1]))
+    return {name: text for _, name, text in sorted(found, key=lambda entry: -entry[0])}
+
+
+def _difference(name: str, old: Output, new: Output) -> tuple[float, str] | None:
+    before, now = old.values.ravel(), new.values.ravel()
+    if before.size != now.size:
+        return np.inf, f"{name!r} had {before.size} values and now has {now.size}"
+    if old.index is not None and new.index is not None and not old.index.equals(new.index):
+        order = new.index.get_indexer(old.index) if new.index.is_unique else np.array([-1])
+        if (order < 0).any():
+            return np.inf, f"{name!r} has other labels"
+        now = new.values[order].ravel()
+    if (close := _close(before, now)).all():
+        return None
+    with np.errstate(invalid="ignore", over="ignore"):
+        gaps = np.where(close, 0, np.nan_to_num(abs(now - before), nan=np.inf))
+        at = int(gaps.argmax())
+        size = np.nan_to_num(gaps[at] / np.fmax.reduce(abs(before) + abs(now)), nan=np.inf)
+    label = old.index[at] if old.index is not None and old.values.ndim == 1 else at
+    place = f" at {label}" if before.size > 1 else ""
+    return size, f"{name!r}{place} was {before[at]:.8g} and is now {now[at]:.8g}"
+
+
+def _close(before: Array, now: Array) -> Array:
+    largest = abs(before[np.isfinite(before)]).max(initial=0)
+    return np.isclose(now, before, rtol=ROUNDING, atol=ROUNDING**2 * largest, equal_nan=True)
+
+
+def _largest(moved: dict[str, str]) -> str:
+    return next(iter(moved.values()), "the objective differs")
+
+
+def _is_coarse(outputs: Any, name: str) -> bool:
+    output = as_output(by_name(outputs).get(name, "gone"))
+    if output is None or (output.values != np.rint(output.values)).any():
+        return False
+    return len(np.unique(output.values)) < _FEW_VALUES
+
+
+def _is_familiar(reference: Reference, before: Array, now: Array | None) -> bool:
+    """Whether a run nearby gave much the same, as when some outbreaks die out and others do not."""
+    if now is None or now.shape != before.shape:
+        return False
+    others = [*reference.replicates, *reference.neighbours]
+    return any(np.linalg.norm(now - other) < np.linalg.norm(now - before) / 2 for other in others)
+
+
+def _chance(reference: Reference, before: Array, measures: list[Array | None]) -> float:
+    """The p-value of the new runs' mean, by an F test that pools the entries; 1 if there is none.
+
+    Its degrees of freedom are Box's: entries count for less where a few hold most of the variance,
+    and where neighbours are correlated, as along an epidemic's curve.
+    """
+    from scipy.special import fdtrc
+
+    old = np.array([before, *reference.replicates])
+    new = np.array([one for one in measures if one is not None and one.shape == before.shape])
+    freedom = len(old) + len(new) - 2
+    if not len(new) or not freedom:
+        return 1.0
+    residuals = np.vstack([old - old.mean(axis=0), new - new.mean(axis=0)])
+    squares = (residuals**2).sum(axis=0)
+    gap = ((new.mean(axis=0) - old.mean(axis=0)) ** 2).sum() / (1 / len(old) + 1 / len(new))
+    if not (total := squares.sum()):
+        return 0.0
+    correlation = (residuals[:, 1:] * residuals[:, :-1]).sum() / total
+    independent = (1 - abs(correlation)) / (1 + abs(correlation)) / ((squares / total) ** 2).sum()
+    independent = np.clip(independent, 1, _MOST_INDEPENDENT)
+    return min(float(fdtrc(independent, independent * freedom, gap * freedom / total)), 0.5)

@@ -1,0 +1,50 @@
+"""Telling a run's own failure from a fault of the whole set-up, or of the moment."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import groupby
+from typing import Any
+
+from calib.problem.goals.goal import Goal
+from calib.problem.goals.observations import Observations
+from calib.problem.goals.outputs import UNNAMED, Output, as_output, by_name
+from calib.records.runs import Run
+
+# Failures in a row after which the simulator is taken to be broken.
+PATIENCE_AT_FIRST = 8
+PATIENCE_LATER = 30
+_STREAK = 5  # failures in a row, which the points alone seldom explain
+
+
+def outages(runs: list[Run], settled: list[int]) -> Iterator[list[Run]]:
+    """Each streak of failures that may have had a passing cause; all of them, if none succeeded."""
+    made = [run for run in runs if run.kind != "imported" and run.status != "pending"]
+    for failed, group in groupby(made, lambda run: run.status == "failed"):
+        streak = list(group)
+        long = len(streak) >= min(_STREAK, len(made))
+        if failed and long and streak[-1].id not in settled:
+            yield streak
+
+
+def may_have_ended_early(goal: Goal, outputs: Any) -> bool:
+    """Whether outputs that do not match the observations are merely too few."""
+    if not isinstance(goal, Observations):
+        return False
+    returned = by_name(outputs)
+    if len(returned) == len(goal.outputs) == 1 and UNNAMED in {*returned, *goal.outputs}:
+        returned = dict(zip(goal.outputs, returned.values(), strict=True))
+    return returned.keys() < goal.outputs.keys() or any(
+        _is_short(as_output(returned[name]), observed)
+        for name, observed in goal.outputs.items()
+        if name in returned
+    )
+
+
+def _is_short(simulated: Output | None, observed: Output) -> bool:
+    if simulated is None or simulated.values.ndim != observed.values.ndim:
+        return False
+    if simulated.index is not None and observed.index is not None:
+        with suppress(TypeError):  # labels of two kinds
+            if simulated.index.max() < observed.index.max():
+                return True
+    return simulated.values.size < observed.values.size
