@@ -9,10 +9,15 @@ import numpy as np
 import pandas as pd
 
 from ._compiled import compiled
-from ._parameters import resolve
+from ._parameters import split_policy
 from .tables import read_table
 
 _LITRES_A_SECOND = 1e6 / 86_400  # from one millimetre a day on one square kilometre
+
+# The policy question, in mm over the catchment. Its demand and price are invented.
+_LEVERS = {"storage": np.inf, "hedging": 1.0, "rationing": 1.0}
+_DEMAND = 0.4  # a day
+_STORAGE_PRICE = 0.001  # of a mm, where never supplying anything costs 1
 
 
 class Hymod:
@@ -22,6 +27,11 @@ class Hymod:
     `alpha` of the spill takes the quick path. Each day the slow reservoir releases the share `Ks`
     of its water, and each quick one `Kq`. The output `discharge` is in litres a second. The ranges
     and defaults are those that SPOTPY (Houska et al. 2015) gives for its example catchment.
+
+    `policies` build a reservoir of `storage` mm at the outlet. Once it is below the share `hedging`
+    of that, supply is cut, by up to the share `rationing` as it empties. A call that sets any of
+    them also returns the daily `supply`, the mean squared share of the demand that is not met
+    (`shortage`), and the `cost` of that and of the storage.
     """
 
     parameters: ClassVar[dict[str, Any]] = {
@@ -37,6 +47,11 @@ class Hymod:
         "alpha": 0.8127,
         "Ks": 0.0404,
         "Kq": 0.5592,
+    }
+    policies: ClassVar[dict[str, Any]] = {
+        "storage": (0.0, 200.0),
+        "hedging": (0.0, 1.0),
+        "rationing": (0.0, 1.0),
     }
 
     def __init__(self, rainfall: Any, evaporation: Any, area: float) -> None:
@@ -64,8 +79,8 @@ class Hymod:
         model.observed = {"discharge": discharge}
         return model
 
-    def __call__(self, params: Mapping[str, Any], seed: int = 0) -> dict[str, pd.Series]:
-        values = resolve(params, self.defaults)
+    def __call__(self, params: Mapping[str, Any], seed: int = 0) -> dict[str, Any]:
+        values, levers = split_policy(params, self.defaults, _LEVERS)
         cmax, bexp, *shares = (float(values[name]) for name in self.defaults)
         if not (cmax > 0 and bexp >= 0 and all(0 <= share <= 1 for share in shares)):
             raise ValueError(
@@ -73,11 +88,20 @@ class Hymod:
                 f"but the parameters are {values}."
             )
         runoff = _runoff(self.rainfall, self.evaporation, cmax, bexp, *shares)
-        return {"discharge": pd.Series(runoff * self.area * _LITRES_A_SECOND, self.index)}
+        outputs: dict[str, Any] = {"discharge": self._in_litres(runoff)}
+        if levers is None:
+            return outputs
+        supply = _supply(runoff, levers["storage"], levers["hedging"], levers["rationing"])
+        shortage = float(np.mean((1 - supply / _DEMAND) ** 2))
+        cost = shortage + _STORAGE_PRICE * levers["storage"]
+        return outputs | {"supply": self._in_litres(supply), "shortage": shortage, "cost": cost}
 
     def fingerprint(self) -> dict[str, Any]:
         forcing = hashlib.sha256(self.rainfall.tobytes() + self.evaporation.tobytes())
         return {"area": self.area, "forcing": forcing.hexdigest()[:12]}
+
+    def _in_litres(self, millimetres: np.ndarray) -> pd.Series:
+        return pd.Series(millimetres * self.area * _LITRES_A_SECOND, self.index)
 
 
 def _forcing(name: str, series: Any, index: pd.Index) -> np.ndarray:
@@ -121,3 +145,16 @@ def _runoff(
         runoff[day] = flow + slow_rate * slow
         slow -= slow_rate * slow
     return runoff
+
+
+@compiled()
+def _supply(inflow: np.ndarray, storage: float, hedging: float, rationing: float) -> np.ndarray:
+    """Daily releases under a linear hedging rule, from a reservoir that starts empty."""
+    trigger, held = hedging * storage, 0.0
+    supply = np.empty(len(inflow))
+    for day, water in enumerate(inflow):
+        held += water
+        cut = rationing * (1 - held / trigger) if held < trigger else 0.0
+        supply[day] = min(_DEMAND * (1 - cut), held)
+        held = min(held - supply[day], storage)
+    return supply

@@ -24,37 +24,42 @@ def _destinations(rows: int, **variables: Array) -> Variables:
     return {name: np.broadcast_to(values, shape) for name, values in variables.items()}
 
 
-def _origin() -> Variables:
+def _origin(cost: Array) -> Variables:
     """A round trip from a zone to a destination that is still to be chosen."""
     return _destinations(
         ZONES,
         time=2 * city.OFF_PEAK_TIME,
-        cost=2 * city.COST / 10,
+        cost=2 * cost / 10,
         distance=DISTANCE[:, None] / 10,
         same_zone=np.eye(ZONES)[:, None],
     )
 
 
-def _journey() -> Variables:
+def _journey(cost: Array) -> Variables:
     """A round trip at the peak between two known zones; the row is origin * ZONES + destination."""
     return {
         "time": 2 * city.PEAK_TIME.transpose(0, 2, 1).reshape(-1, len(MODES)),
-        "cost": 2 * city.COST.transpose(0, 2, 1).reshape(-1, len(MODES)) / 10,
+        "cost": 2 * cost.transpose(0, 2, 1).reshape(-1, len(MODES)) / 10,
         "distance": DISTANCE.ravel() / 10,
         "central": np.tile(CENTRAL, ZONES),
         "same_zone": np.eye(ZONES).ravel(),
     }
 
 
-def _route() -> Variables:
+def _route(cost: Array) -> Variables:
     """One leg to a stop between a place and home; the row is place * ZONES + home."""
     detour = DISTANCE[:, None, :] + DISTANCE[None, :, :] - DISTANCE[:, :, None]
     return _destinations(
         ZONES**2,
         time=np.repeat(city.OFF_PEAK_TIME, ZONES, axis=0),
-        cost=np.repeat(city.COST, ZONES, axis=0) / 10,
+        cost=np.repeat(cost, ZONES, axis=0) / 10,
         detour=detour.reshape(-1, 1, ZONES) / 10,
     )
+
+
+def priced(cost: Array) -> dict[str, Variables]:
+    """The contexts that depend on the cost of a leg, in dollars by (origin, mode, destination)."""
+    return {"origin": _origin(cost), "journey": _journey(cost), "route": _route(cost)}
 
 
 _homeward, _earlier_stops = np.indices((2, MOST_STOPS)).reshape(2, -1)
@@ -73,9 +78,7 @@ CONTEXTS: dict[str, Variables] = {
         "constant": np.ones(len(PURPOSES)),
         **{f"for_{name}": np.equal(PURPOSES, name) for name in PURPOSES},
     },
-    "origin": _origin(),
-    "journey": _journey(),
-    "route": _route(),
+    **priced(city.COST),
     "tour_mode": {
         "by_transit": is_mode("mrt", "bus"),
         "by_private_bus": is_mode("private_bus"),

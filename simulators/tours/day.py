@@ -18,7 +18,7 @@ from .alternatives import (
     SUBTOUR_PURPOSES,
 )
 from .city import EDUCATION, LEAVE, OTHER, PURPOSES, RETURN, SHOPPING, WORK, ZONES, Array
-from .contexts import Variables
+from .contexts import Variables, priced
 from .logit import Logit, specification
 from .population import SHARES, TRAITS, People
 
@@ -37,8 +37,11 @@ class Day(NamedTuple):
     stops: Columns
 
 
-def simulate_day(people: People, coefficients: Array, seed: int) -> Day:
-    models = _models(coefficients, seed)
+def simulate_day(
+    people: People, coefficients: Array, seed: int, charges: Array | None = None
+) -> Day:
+    """`charges` add to the cost of each leg, in dollars by (origin, mode, destination)."""
+    models = _models(coefficients, seed, charges)
     access = people.home + ZONES * TRAITS["car"][people.profile]
     everyone = np.arange(len(access))
     travels = models["day_pattern"].choose(everyone, person=people.profile, access=access)
@@ -57,18 +60,18 @@ def simulate_day(people: People, coefficients: Array, seed: int) -> Day:
     return Day(tours, _subtours(models, by_purpose[WORK]), _stops(models, tours, stop_pattern))
 
 
-def _models(coefficients: Array, seed: int) -> Models:
+def _models(coefficients: Array, seed: int, charges: Array | None = None) -> Models:
     """Build the sub-models from the bottom up, since upper ones use the logsums of lower ones."""
     tables, _ = specification()
     streams = np.random.SeedSequence(seed).generate_state(2 * len(tables), np.uint64)
     keys = dict(zip(tables, streams.reshape(-1, 2), strict=True))
     models: Models = {}
-    access = None
+    changed = {} if charges is None else priced(city.COST + charges)
     for name in reversed(tables):
-        if "access" in tables[name] and access is None:
-            access = _accessibility(models)
+        if "access" in tables[name] and "access" not in changed:
+            changed["access"] = _accessibility(models)
         weights = {
-            context: table.weights(coefficients, access if context == "access" else None)
+            context: table.weights(coefficients, changed.get(context))
             for context, table in tables[name].items()
         }
         models[name] = Logit(weights, keys[name])
@@ -203,7 +206,7 @@ def _next_stops(models: Models, halves: Columns) -> tuple[Columns, Columns]:
     quarters = STOP_QUARTERS[models["stop_duration"].choose(ids, **rows)]
     travel = np.rint(4 * city.OFF_PEAK_TIME[halves["place"], mode, zone]).astype(np.int64)
     stops = {name: rows[name] for name in ("tour", "half", "purpose")}
-    stops |= {"mode": mode, "zone": zone, "minutes": 15 * quarters}
+    stops |= {"origin": halves["place"], "mode": mode, "zone": zone, "minutes": 15 * quarters}
     slack = np.maximum(halves["slack"] - quarters - travel, 0)
     return stops, halves | {
         "id": ids + 1,

@@ -39,7 +39,7 @@ class Table:
 
     def weights(self, coefficients: Array, variables: Variables | None = None) -> Array:
         """Exponentiated utilities; `variables` replaces a context that changes from run to run."""
-        values = self.values if variables is None else self._stack(variables)
+        values = self._stack(variables) if variables and self.variables else self.values
         if values is None:
             return self.available.astype(float)
         slopes = (self.owners * coefficients[self.positions]) @ self.attributes
