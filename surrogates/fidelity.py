@@ -1,6 +1,5 @@
 """How faithfully surrogates predict runs that they were not fitted on."""
 
-import inspect
 import time
 import warnings
 from collections.abc import Callable, Mapping
@@ -11,11 +10,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import clone
-from sklearn.multioutput import MultiOutputRegressor
-from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing, check_array, check_scalar, get_tags
+from sklearn.utils import _safe_indexing, check_array, check_scalar
 
 from .fidelity_scores import PREDICTION_COLUMNS, SCORES, score_predictions
+from .regressors import for_outputs, has_intervals
 
 Objective = Callable[[np.ndarray], ArrayLike]
 
@@ -47,7 +45,8 @@ def compare(
     Args:
         models: Names, each with any regressor that has scikit-learn's `fit` and `predict`.
         X, y: The runs. `y` may have several columns.
-        test: `(X_test, y_test)` to score on. Without it, the runs are cross-validated.
+        test: `(X_test, y_test)` to score on. Without it, the runs are cross-validated; but a
+            model with `on_design(X)`, such as a table, is fitted to those and scored on the rest.
         folds: How many folds. Runs with equal inputs are replicates, and share a fold.
         objective: Maps a `(runs, outputs)` array to a number for each run. Models then fit the
             outputs, and are scored on that number.
@@ -73,7 +72,8 @@ def compare(
     frames, notes = [], []
     for name, model in models.items():
         try:
-            trials = [_trial(model, train, held_out, objective) for train, held_out in splits]
+            own = [_design_split(runs, model)] if test is None and _has_design(model) else splits
+            trials = [_trial(model, train, held_out, objective) for train, held_out in own]
         except Exception as error:
             notes.append((np.nan, f"{type(error).__name__}: {error}"))
             continue
@@ -113,6 +113,17 @@ def _folds(runs: _Runs, folds: int, random_state: int) -> list[tuple[_Runs, _Run
     return [(runs.take(fold != k), runs.take(fold == k)) for k in np.unique(fold)]
 
 
+def _has_design(model: Any) -> bool:
+    return hasattr(model, "on_design")
+
+
+def _design_split(runs: _Runs, model: Any) -> tuple[_Runs, _Runs]:
+    entries = model.on_design(runs.X)
+    if entries.all():
+        raise ValueError("Every run is in the table's design. Add others to score it on.")
+    return runs.take(entries), runs.take(~entries)
+
+
 def _test_split(runs: _Runs, test: tuple[Any, Any]) -> tuple[_Runs, _Runs]:
     if not isinstance(test, tuple | list) or len(test) != 2:
         raise ValueError(f"test is of type {type(test).__name__}; give the pair (X_test, y_test).")
@@ -134,14 +145,12 @@ def _trial(
     model: Any, train: _Runs, held_out: _Runs, objective: Objective | None
 ) -> tuple[pd.DataFrame, float]:
     """One model's predictions on one split, and the seconds that it took to fit."""
-    model, single = clone(model, safe=False), train.y.shape[1] == 1
-    if not single and _takes_one_output(model):
-        model = MultiOutputRegressor(model)
+    model, single = for_outputs(clone(model, safe=False), train.y.shape[1]), train.y.shape[1] == 1
     start = time.perf_counter()
     model.fit(train.X, train.y[:, 0] if single else train.y)
     seconds = time.perf_counter() - start
 
-    if objective is None and _has_intervals(model):
+    if objective is None and has_intervals(model):
         mean, std = model.predict(held_out.X, return_std=True)
     else:
         mean, std = model.predict(held_out.X), np.full(len(held_out.y), np.nan)
@@ -174,12 +183,3 @@ def _scored(outputs: np.ndarray, objective: Objective | None) -> np.ndarray:
             f"{outputs[~np.isfinite(values.ravel())][0]}; it must give a finite number."
         )
     return values.reshape(-1, 1)
-
-
-def _takes_one_output(model: Any) -> bool:
-    return hasattr(model, "__sklearn_tags__") and not get_tags(model).target_tags.multi_output
-
-
-def _has_intervals(model: Any) -> bool:
-    last = model[-1] if isinstance(model, Pipeline) else model
-    return "return_std" in inspect.signature(last.predict).parameters

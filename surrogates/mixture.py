@@ -46,6 +46,17 @@ class Mixture(NamedTuple):
         """The weighted sum over components: equation 9 of Kuzmanovski and Hollmen (2021)."""
         return (self.weights * expected_improvement(self.means, self.stds, best)).sum(axis=-1)
 
+    def draws(self, uniforms: Array, normals: Array) -> Array:
+        """A draw from each mixture for each row of `uniforms`, which pick the components.
+
+        The rows of both arguments broadcast against the mixtures, so that these can share them.
+        """
+        shape = len(uniforms), *[1] * (self.means.ndim - uniforms.ndim), *uniforms.shape[1:], 1
+        passed = self.weights.cumsum(axis=-1)[..., :-1] <= uniforms.reshape(shape)
+        component = passed.sum(axis=-1, keepdims=True)
+        mean, std = (np.take_along_axis(p[None], component, -1) for p in (self.means, self.stds))
+        return (mean + std * normals.reshape(shape))[..., 0]
+
 
 def fit_mixtures(samples: Array, n_components: int) -> Mixture:
     """Fit a mixture to every row of `samples` at once, by expectation-maximisation."""

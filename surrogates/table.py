@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.interpolate import RegularGridInterpolator
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
-from sklearn.utils import check_scalar
+from sklearn.utils import check_array, check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 _ROUNDING = 1e-9  # of an input's range
@@ -61,8 +61,6 @@ class InterpolationTable(MultiOutputMixin, RegressorMixin, BaseEstimator):
         points, replicate_of = np.unique(inputs, axis=0, return_inverse=True)
         values = pd.DataFrame(targets, dtype=float).groupby(replicate_of.ravel()).mean().to_numpy()
         lower, upper = points.min(axis=0), points.max(axis=0)
-        if (points[0] > lower).any():
-            raise self._off_design(f"the base point {lower.tolist()}, the lowest of every input")
         effects, used = self._effects(points, values)
         if not used.all():
             warnings.warn(
@@ -73,6 +71,12 @@ class InterpolationTable(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.lower_, self.upper_, self.base_value_, self.effects_ = lower, upper, values[0], effects
         self.output_shape_ = targets.shape[1:]
         return self
+
+    def on_design(self, X: ArrayLike) -> np.ndarray:
+        """Which rows the table has an entry for. The others can test it."""
+        self._check_order()
+        points, replicate_of = np.unique(check_array(X, dtype=float), axis=0, return_inverse=True)
+        return self._effects(points, np.zeros((len(points), 1)))[1][replicate_of.ravel()]
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Look up each row, which must lie within the range of the design."""
@@ -89,8 +93,10 @@ class InterpolationTable(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return _look_up(self.base_value_, self.effects_, inside).reshape(-1, *self.output_shape_)
 
     def _effects(self, points: np.ndarray, values: np.ndarray) -> tuple[list[Effect], np.ndarray]:
-        """The effects in distinct points that begin with the base, and which points they use."""
-        lower, upper = points[0], points.max(axis=0)
+        """The effects in sorted, distinct points, and which of those they use."""
+        lower, upper = points.min(axis=0), points.max(axis=0)
+        if (points[0] > lower).any():
+            raise self._off_design(f"the base point {lower.tolist()}, the lowest of every input")
         moved = points > lower
         effects: list[Effect] = []
         used = ~moved.any(axis=1)

@@ -5,7 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 import surrogates
+from calib.methods.hsaga.method import Hsaga
+from calib.methods.hsaga.table_design import StudiedTable
+from calib.methods.seeding import seeded_copy
 from calib.problem.goals.condensed import Condensed
 from calib.support.process import one_thread
 
@@ -19,11 +24,12 @@ def fidelity(result: Record, models: Mapping[str, Any] | None = None, **options:
     """A DataFrame that scores each model's prediction of the loss of runs held out from its fit.
 
     Models are fitted to the objective or to the residuals, at the latest 2,000 usable runs inside
-    the ranges. By default they are the Gaussian process, the plane and the forest. The columns
+    the ranges. By default they are the Gaussian process, the plane, the forest and any that
+    HSAGA searched. A table is filled from its design and scored on the other runs. The columns
     and the `options`, such as `return_predictions=True`, are those of `surrogates.compare`.
     """
     history = result.history
-    rows = history.inside.nonzero()[0][-_MOST_RUNS:]
+    rows = history.inside.nonzero()[0]
     if (points := len(set(history.sites[rows].tolist()))) < 3:
         raise ValueError(
             f"The study has usable runs at {points} points, and fidelity needs three or more. "
@@ -35,6 +41,13 @@ def fidelity(result: Record, models: Mapping[str, Any] | None = None, **options:
             "linear": surrogates.Linear(),
             "forest": surrogates.ForestMixture(100, random_state=0),
         }
+        searched = result.method.surrogate if isinstance(result.method, Hsaga) else None
+        if searched is not None and (len(rows) <= _MOST_RUNS or not is_table(searched)):
+            models["searched"] = seeded_copy(searched, np.random.default_rng(0))
+    if isinstance(models, Mapping) and any(map(is_table, models.values())):
+        models = {n: StudiedTable(m, history) if is_table(m) else m for n, m in models.items()}
+    else:  # a table's design is the first runs, so those are kept only for one
+        rows = rows[-_MOST_RUNS:]
     outcomes = Condensed(history.goal, history.outcomes[rows])
     # One column that is the loss itself keeps the models' intervals.
     plain = (
@@ -43,3 +56,7 @@ def fidelity(result: Record, models: Mapping[str, Any] | None = None, **options:
     options = {"objective": None if plain else outcomes.loss} | options
     with one_thread():
         return surrogates.compare(models, history.points[rows], outcomes.targets, **options)
+
+
+def is_table(model: Any) -> bool:
+    return isinstance(model, surrogates.InterpolationTable)

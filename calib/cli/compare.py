@@ -60,9 +60,28 @@ def compare(
         train = _usable(table, x, y, runs)
         held_out = None if test is None else _usable(_read(test, _bases(x + y)), x, y, test)
         scores = surrogates.compare(chosen, *train, test=held_out, folds=folds)
+        if (store := output.store_of(runs)).suffix == ".calib" and not inputs and test is None:
+            _score_tables_as_searched(scores, chosen, store, table.loc[:, ["id", *y]])
         found = {"inputs": x, "outputs": y, "runs": len(train[0])}
         found |= {"left_out": len(table) - len(train[0]), "models": scores.to_dict("index")}
         output.show(_text(found, scores), found, as_json)
+
+
+def _score_tables_as_searched(
+    scores: pd.DataFrame, models: dict[str, Any], store: Path, outputs: pd.DataFrame
+) -> None:
+    """A study lays a table's design out in coordinates of its own, which its store knows."""
+    import numpy as np
+
+    from calib.analysis.fidelity import is_table
+    from calib.methods.hsaga.table_design import StudiedTable
+
+    if names := [name for name, model in models.items() if is_table(model)]:
+        history = calib.load(store).history
+        y = outputs.set_index("id").loc[history.ids].to_numpy(float)
+        rows = history.inside & np.isfinite(y).all(axis=1)
+        tables = {name: StudiedTable(models[name], history) for name in names}
+        scores.loc[names] = surrogates.compare(tables, history.points[rows], y[rows])
 
 
 def _model(name: str) -> Any:

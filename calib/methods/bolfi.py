@@ -13,6 +13,8 @@ import numpy as np
 
 from calib.methods.base import Method, Proposal, Recommendation, State
 from calib.methods.feasibility import Feasibility
+from calib.methods.hsaga.evolution import evolve
+from calib.methods.hsaga.method import Hsaga
 from calib.methods.starting import tried
 from calib.methods.visits import among
 from calib.problem.goals.goal import Goal
@@ -37,10 +39,10 @@ class Evidence(NamedTuple):
         """The eligible run with the lowest of `values`; the discrepancy breaks ties."""
         return int(np.lexsort((self.discrepancies, values, ~self.eligible))[0])
 
-    def shortfall(self, candidates: Array, history: History) -> Array:
-        """How far each candidate lies inside a region that gives no discrepancy; 0 outside."""
+    def walls(self, history: History) -> Feasibility:
+        """The regions that give no discrepancy."""
         usable = replace(history, ids=self.rows, points=self.points, failed=self.failed)
-        return Feasibility(usable, {}).shortfall(candidates)
+        return Feasibility(usable, {})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +51,7 @@ class Bolfi(Method):
 
     n_initial: int = 10
     discrepancy: Callable[[Any, Any], Any] | None = None
+    search: Hsaga | None = None
 
     def __post_init__(self) -> None:
         whole_number("n_initial", self.n_initial, 2)
@@ -56,6 +59,13 @@ class Bolfi(Method):
             raise ValueError(
                 f"discrepancy is {self.discrepancy!r}, but must be a function "
                 "(simulated, observed) -> number. Leave it out to use the loss."
+            )
+        if self.search is not None and not (
+            isinstance(self.search, Hsaga) and self.search.surrogate is None
+        ):
+            raise ValueError(
+                f"search is {self.search!r}, but must be Hsaga() with no surrogate of its own. "
+                "Leave it out for the published search."
             )
 
     def check(self, space: Space, goal: Goal) -> None:
@@ -109,6 +119,26 @@ class Bolfi(Method):
     @abstractmethod
     def _smooth(self, evidence: Evidence, rng: np.random.Generator) -> Array:
         """The discrepancy that the surrogate expects at each run."""
+
+    def _evolved(
+        self,
+        acquisition: Callable[[Array], Array],
+        starts: Array,
+        history: History,
+        evidence: Evidence,
+        rng: np.random.Generator,
+    ) -> Array:
+        """HSAGA's last population, lowest `acquisition` first, from the best of `starts`."""
+        assert self.search is not None
+        walls = evidence.walls(history)
+
+        def fitness(points: Array) -> Array:
+            return np.where(walls.shortfall(points) > 0, np.inf, acquisition(points))
+
+        starts = starts[np.argsort(fitness(starts), kind="stable")]
+        return evolve(
+            fitness, history.space, starts, self.search.settings, rng, rough=True
+        ).candidates
 
     def evidence(self, history: History) -> Evidence:
         values = history.losses

@@ -15,6 +15,7 @@ from calib.problem.space.space import Space
 from calib.records.history import History
 from calib.support.arrays import Array
 from calib.support.errors import whole_number
+from surrogates.regressors import distribution
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +26,7 @@ class BolfiMixture(Bolfi):
         n_initial: Runs drawn from the prior before the surrogate is used. If the parameters
             declare a start, it is the first.
         discrepancy: `(simulated, observed) -> number`, to model instead of the loss.
+        search: An `Hsaga()` that goes on from the best neighbours, anywhere in the ranges.
         n_candidates: Neighbours drawn in each iteration.
         variation_rate: The fraction of the coordinates that each neighbour changes.
         step: The standard deviation of a change, as a fraction of the parameter's range.
@@ -57,7 +59,7 @@ class BolfiMixture(Bolfi):
         rng = np.random.default_rng(0)
         points = space.sample(rng, int(self.n_initial))
         try:
-            _distribution(self._fit(points, points.mean(axis=1), rng), points).mean()
+            distribution(self._fit(points, points.mean(axis=1), rng), points).mean()
         except (TypeError, AttributeError) as error:
             raise ValueError(
                 f"surrogate is {self.surrogate!r}, which gave no predictive distribution ({error})."
@@ -69,14 +71,25 @@ class BolfiMixture(Bolfi):
         best = evidence.lowest(evidence.discrepancies)
         candidates = self._neighbours(history.space, evidence.points[best], rng)
         model = self._fit(evidence.points, evidence.discrepancies, rng)
-        gain = _distribution(model, candidates).expected_improvement(evidence.discrepancies[best])
+
+        def gain(points: Array) -> Array:
+            expected = distribution(model, points).expected_improvement(
+                evidence.discrepancies[best]
+            )
+            return expected * self._clearance(points, history.pending)
+
+        if self.search is not None:
+            evolved = self._evolved(
+                lambda points: -gain(points), candidates, history, evidence, rng
+            )
+            candidates = np.vstack([candidates, evolved])
         clearance = self._clearance(candidates, history.pending)
-        safety, new = -evidence.shortfall(candidates, history), is_new(candidates, history)
-        return candidates[np.lexsort((clearance, gain * clearance, safety, new))[-1]]
+        safety, new = -evidence.walls(history).shortfall(candidates), is_new(candidates, history)
+        return candidates[np.lexsort((clearance, gain(candidates), safety, new))[-1]]
 
     def _smooth(self, evidence: Evidence, rng: np.random.Generator) -> Array:
         model = self._fit(evidence.points, evidence.discrepancies, rng)
-        return _distribution(model, evidence.points).mean()
+        return distribution(model, evidence.points).mean()
 
     def _neighbours(self, space: Space, centre: Array, rng: np.random.Generator) -> Array:
         shape = int(self.n_candidates), space.dimension
@@ -111,10 +124,3 @@ class BolfiForest(BolfiMixture):
 
     def _default_surrogate(self) -> Any:
         return surrogates.ForestMixture(n_components=1)
-
-
-def _distribution(model: Any, points: Array) -> "surrogates.Mixture":
-    if hasattr(model, "predict_distribution"):
-        return model.predict_distribution(points)
-    mean, std = (np.reshape(part, (-1, 1)) for part in model.predict(points, return_std=True))
-    return surrogates.Mixture(np.ones_like(mean), mean, std)

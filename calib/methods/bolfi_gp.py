@@ -35,7 +35,7 @@ class BolfiGP(Bolfi):
     """Runs the point where ELFI's `LCBSC` is lowest on its `GPyRegression` of the discrepancy.
 
     It needs the `elfi` extra and takes at most 50 parameters. `n_initial` and `discrepancy` are
-    those of `BolfiMixture`.
+    those of `BolfiMixture`. `search=Hsaga()` takes the place of ELFI's gradient search.
     """
 
     def check(self, space: Space, goal: Goal) -> None:
@@ -60,13 +60,22 @@ class BolfiGP(Bolfi):
             process.update(unanswered, process.predict_mean(unanswered))
         iteration = int(np.clip(history.asked - self.n_initial, 0, _LAST_ITERATION))
         rule = LCBSC(process, noise_var=_JITTER**2, seed=draw_seed(rng))
-        # ELFI's choice stands unless it is a repeat or likely to fail.
-        candidates = space.snap(
-            np.vstack([rule.acquire(1, iteration), space.sample(rng, _ALTERNATIVES)])
-        )
-        bound = rule.evaluate(candidates, iteration).ravel()
+
+        def bound_at(points: Array) -> Array:
+            return rule.evaluate(points, iteration).ravel()
+
+        others = space.sample(rng, _ALTERNATIVES)
+        if self.search is None:
+            choice = rule.acquire(1, iteration)
+        else:
+            starts = np.vstack([evidence.points, others])
+            choice = self._evolved(bound_at, starts, history, evidence, rng)[:1]
+            choice = choice + _JITTER * rng.normal(size=choice.shape)
+        # The choice stands unless it is a repeat or likely to fail.
+        candidates = space.snap(np.vstack([choice, others]))
+        bound = bound_at(candidates)
         bound[0] = -np.inf
-        risk = evidence.shortfall(candidates, history)
+        risk = evidence.walls(history).shortfall(candidates)
         return candidates[np.lexsort((bound, risk, ~is_new(candidates, history)))[0]]
 
     def _smooth(self, evidence: Evidence, rng: np.random.Generator) -> Array:

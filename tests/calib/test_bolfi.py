@@ -8,7 +8,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.mixture import GaussianMixture
 
 import calib
-from calib.methods import BolfiForest, BolfiGP, BolfiMixture
+from calib.methods import BolfiForest, BolfiGP, BolfiMixture, Hsaga
 from surrogates import ForestMixture, Mixture
 
 SQUARE = {"x": (0, 1), "y": (0, 1)}
@@ -43,6 +43,36 @@ def test_the_search_gathers_at_the_optimum(method):
     blind = np.linalg.norm(np.random.default_rng(0).random((10_000, 12, 2)) - TARGET, axis=2)
     assert chosen.mean() < np.quantile(blind.mean(axis=1), 0.01)
     assert result.loss == result.runs.loss.min()
+
+
+class Tempting:
+    """Expects the most improvement at (0.9, 0.1), whatever the runs."""
+
+    def fit(self, X, y):
+        pass
+
+    def predict(self, X, return_std=False):
+        return ((X - [0.9, 0.1]) ** 2).sum(axis=1), np.ones(len(X))
+
+
+def test_hsaga_reaches_the_peak_of_the_acquisition_where_neighbours_do_not():
+    def miss(search):
+        method = BolfiMixture(n_initial=6, step=0.02, surrogate=Tempting(), search=search)
+        study = calib.Study(SQUARE, TARGET, scale=1, method=method, store=":memory:")
+        ask_and_tell(study, 6)
+        return np.linalg.norm(np.subtract(position(study.ask().params), [0.9, 0.1]))
+
+    assert miss(Hsaga(generations=40)) < 0.01
+    assert miss(None) > 0.1
+    with pytest.raises(ValueError, match="search is 'hsaga'"):
+        BolfiMixture(search="hsaga")
+
+
+def test_hsaga_searches_the_lower_confidence_bound():
+    result = fit(method=BolfiGP(n_initial=8, search=Hsaga(generations=10)), budget=18)
+    chosen = np.linalg.norm(result.runs[["x", "y"]][8:16] - TARGET, axis=1)
+    blind = np.linalg.norm(np.random.default_rng(0).random((10_000, 8, 2)) - TARGET, axis=2)
+    assert chosen.mean() < np.quantile(blind.mean(axis=1), 0.05)
 
 
 @pytest.mark.parametrize("rate", [0.3, 0.5, 1.0])

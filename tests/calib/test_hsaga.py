@@ -10,10 +10,13 @@ from sklearn.svm import SVR
 import calib
 import simulators
 import surrogates
+from calib.analysis.fidelity import fidelity
 from calib.methods import Hsaga
 from calib.methods.hsaga import genes
 from calib.methods.hsaga.evolution import Settings, evolve
-from calib.methods.hsaga.table_design import Box
+from calib.methods.hsaga.fitness import Fitted
+from calib.methods.hsaga.table_design import Box, Tabulated
+from calib.methods.visits import among
 from calib.problem.space.space import Space
 
 DOSES = calib.Allocation(40, [20, 10, 30, 40])
@@ -161,6 +164,78 @@ def test_any_regressor_will_do_and_failures_are_survived():
         fit = calib.calibrate(fragile, MIXED, np.zeros(6), scale=1, **options)
         assert (fit.runs["status"] == "failed").any()
         assert fit.loss < fit.runs["loss"][0] / 2
+
+
+class Known:
+    """Whatever the runs, predicts a bowl at 0.2 in each output, and is unsure only near 0.8."""
+
+    def fit(self, X, y):
+        self.shape = y.shape[1:]
+
+    def predict(self, X, return_std=False):
+        mean, std = (X[:, 0] - 0.2) ** 2, 2 * np.exp(-(((X[:, 0] - 0.8) / 0.1) ** 2))
+        mean, std = (np.multiply.outer(part, np.ones(self.shape)) for part in (mean, std))
+        return (mean, std) if return_std else mean
+
+
+def test_the_search_goes_where_improvement_is_expected_and_not_only_downhill():
+    result = minimize(lambda p: p["x"], {"x": (0, 1)}, method=Hsaga(Known()), budget=10)
+    runs, x = result.runs["x"].to_numpy(), np.linspace(0, 1, 10_001)
+    model = Known()
+    model.fit(x, x)
+    best = model.predict(runs[:3, None]).min()
+    peak = x[surrogates.expected_improvement(*model.predict(x[:, None], True), best).argmax()]
+    assert peak > 0.7
+    assert abs(runs[3:8] - peak).min() < 0.005
+
+
+def test_the_improvement_of_a_loss_of_several_outputs_matches_plain_sampling():
+    study = calib.Study({"x": (0, 1)}, [0, 0], scale=1, store=":memory:")
+    study.add_earlier(({"x": x}, [3 * x, 3 * x], None) for x in (0.0, 0.5, 1.0))
+    history, rng = study.history(), np.random.default_rng(0)
+    gains = [-Fitted(Known(), history, rng).fitness(np.array([[0.8]]))[0] for _ in range(100)]
+    # The surrogate is fitted in units of 1.5 about 1.5, and its lowest prediction at a run is 0.04.
+    outputs = 1.5 + 1.5 * rng.normal(0.36, 2, (200_000, 2))
+    expected = (1.5 * 1.04 - np.sqrt((outputs**2).mean(axis=1))).clip(min=0).mean()
+    assert np.mean(gains) == pytest.approx(expected, abs=4 * np.std(gains) / 10)
+
+
+@pytest.mark.parametrize("job", ["calibrate", "minimize"])
+def test_a_forests_components_matter(job):
+    def runs(components):
+        forest = surrogates.ForestMixture(30, n_components=components)
+        options = {"method": Hsaga(forest, generations=3), "budget": 25, "store": ":memory:"}
+        if job == "minimize":
+            return calib.minimize(cost, MIXED, **options).runs
+        return calib.calibrate(exact, MIXED, np.zeros(6), scale=1, **options).runs
+
+    assert not runs(1).equals(runs(5))
+
+
+def test_a_plane_finds_the_bottom_of_a_bowl_by_its_trust_region():
+    def bowl(params):
+        return (params["x"] - 0.3) ** 2 + (params["y"] - 0.6) ** 2
+
+    square, method = {"x": (0, 1), "y": (0, 1)}, Hsaga(surrogates.Linear(), generations=5)
+    losses = [minimize(bowl, square, method=method, budget=50, seed=s).loss for s in range(5)]
+    assert np.median(losses) < np.log(2) / (np.pi * 50)  # the median of 50 random points
+
+
+def test_a_table_is_scored_on_the_runs_outside_its_design():
+    def additive(params):
+        return abs(params["x"] - 0.5) + 3 * params["y"] + abs(params["z"] - 0.25)
+
+    levers = dict.fromkeys("xyz", (0, 1))
+    table = surrogates.InterpolationTable(1)
+    result = minimize(additive, levers, method=Hsaga(table, generations=3), budget=40)
+    scores, held_out = fidelity(
+        result, {"1": table, "2": surrogates.InterpolationTable(2)}, return_predictions=True
+    )
+    design = Tabulated(table, result.history.space, [5, 2]).design
+    assert sorted(held_out["row"]) == np.flatnonzero(~among(result.history.points, design)).tolist()
+    assert scores["spearman"]["1"] > 0.99 and scores["rmse"]["1"] < 1e-12
+    assert "do not hold the design" in scores["failure"]["2"]
+    assert result.fidelity()["spearman"]["searched"] == scores["spearman"]["1"]
 
 
 def hymod():

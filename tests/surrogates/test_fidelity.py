@@ -97,6 +97,23 @@ def test_several_outputs_are_scored_each_or_through_an_objective():
     np.testing.assert_allclose(linear.predicted, 5 + 2 * X[:, 1])
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("order", [1, 2])
+def test_a_table_is_filled_from_its_design_and_scored_on_the_rest(order):
+    scattered = np.random.default_rng(0).random((20, 3))
+    design = InterpolationTable(2).design([1, 1, 1], levels=3, pair_levels=2)
+    points = np.vstack([scattered, design])
+    models = {"table": InterpolationTable(order)}
+    values = points[:, 0] + points[:, 1] * points[:, 2]
+    table, held_out = compare(models, points, values, return_predictions=True)
+    assert held_out["row"].tolist() == np.flatnonzero((points > 0).sum(axis=1) > order).tolist()
+    rows = points[held_out["row"]]
+    expected = rows[:, 0] + (order == 2) * rows[:, 1] * rows[:, 2]
+    np.testing.assert_allclose(held_out["predicted"], expected, atol=1e-12)
+    assert table.spearman.item() > 0.5
+    assert "Add others" in compare({"t": InterpolationTable()}, design, values[20:]).failure.item()
+
+
 def test_predictions_give_the_table_and_the_plot():
     models = {"mean": DummyRegressor(), "$linear^$": Linear()}
     table, predictions = compare(

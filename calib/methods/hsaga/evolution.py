@@ -112,10 +112,26 @@ def evolve(
     known: Array,
     settings: Settings,
     rng: np.random.Generator,
+    *,
+    rough: bool = False,
 ) -> Evolution:
-    """The end of a whole search on a cheap `loss` of many points."""
+    """The end of a whole search on a cheap `loss` of many points.
+
+    A `rough` one also ends once the best alone has stood for `patience` generations. That suits an
+    acquisition, which is dear to evaluate and whose exact peak matters little.
+    """
     evolution = Evolution(first_batch(space, known, settings.population, rng))
     breeder = Breeder(space, rng)
+    lowest, since = np.inf, 0
     while not evolution.is_over(settings):
-        evolution = evolution.advance(loss(evolution.batch), breeder)
+        losses = loss(evolution.batch)
+        evolution = evolution.advance(losses, breeder)
+        if losses.min() < lowest:
+            lowest, since = losses.min(), evolution.generation
+        elif (
+            rough
+            and evolution.annealed is None
+            and evolution.generation > since + settings.patience
+        ):
+            break
     return evolution

@@ -21,7 +21,8 @@ class Hsaga(Method):
 
     Args:
         surrogate: A scikit-learn regressor to search in place of the simulator. The study trains
-            a copy, runs the points that each search ends with, and refits.
+            a copy, runs the points that each search ends with, and refits. If it predicts a
+            distribution the fitness is expected improvement, and otherwise the predicted loss.
         population: Candidates in a generation.
         replicates: Runs that are averaged for a candidate, on the same seeds for all. A
             deterministic simulator gets one. With a surrogate, the most runs at one point.
@@ -50,6 +51,10 @@ class Hsaga(Method):
                 "such as surrogates.EluNetwork()."
             )
 
+    @property
+    def settings(self) -> Settings:
+        return Settings(self.population, self.replicates, self.patience, self.generations)
+
     def propose(self, history: History, state: State, rng: np.random.Generator) -> Proposal | None:
         return self._search().propose(history, state, rng)
 
@@ -57,7 +62,6 @@ class Hsaga(Method):
         return self._search().recommend(history, state, rng)
 
     def _search(self) -> Method:
-        settings = Settings(self.population, self.replicates, self.patience, self.generations)
         if self.surrogate is None:
-            return OnSimulator(settings)
-        return OnSurrogate(settings, self.surrogate)
+            return OnSimulator(self.settings)
+        return OnSurrogate(self.settings, self.surrogate)

@@ -9,25 +9,25 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.multioutput import MultiOutputRegressor
-from sklearn.utils import get_tags
+from scipy.spatial.distance import cdist
 
 import surrogates
 from calib.methods.base import Method, Proposal, Recommendation, State
 from calib.methods.feasibility import Feasibility
 from calib.methods.hsaga.evolution import Settings, distinct, evolve
-from calib.methods.hsaga.table_design import Tabulated, affordable_levels
+from calib.methods.hsaga.fitness import Fitted
+from calib.methods.hsaga.table_design import TRAINING_SHARE, Tabulated, affordable_levels
 from calib.methods.neighbours import neighbours
 from calib.methods.seeding import seeded_copy
 from calib.methods.starting import far_point, tried
 from calib.methods.visits import among, without_extremes
-from calib.problem.goals.condensed import Condensed
 from calib.records.history import History
 from calib.support.arrays import Array
 
-_TRAINING_SHARE = 0.4  # of the search's runs
 _MOST_TRAINING_RUNS = 1000
-_MOST_FITTED_RUNS = 3000
+_FEWEST_NEW = 2  # points from each search; more as a study grows, so that fits stay few
+_NEIGHBOURS = 20  # drawn for each of those
+_SPACING = 0.25  # of the trust region's radius: nearer runs would tell its plane little
 
 
 @dataclass(frozen=True)
@@ -47,11 +47,7 @@ class OnSurrogate(Method):
         if history.deterministic or len(history) < 3:
             return super().recommend(history, state, rng)
         rows, history = without_extremes(history)
-        sites, counts, means, noise = _by_site(history)
-        measured = history.goal.loss(means)
-        predicted = self._fitted(history, state, rng)(history.points[sites])
-        misfit = max(np.mean((measured - predicted) ** 2 - noise / counts), 1e-300)
-        expected = predicted + (measured - predicted) * misfit / (misfit + noise / counts)
+        sites, means, expected = _expected(history, self._fitted(history, state, rng))
         best = np.lexsort((expected, ~history.inside[sites]))[0]
         row, loss = int(rows[sites[best]]), float(expected[best])
         return Recommendation(history.points[sites[best]], loss, row, loss, means[best])
@@ -64,7 +60,7 @@ class OnSurrogate(Method):
             points = points[distinct(points)]
         else:
             runs = 10 * space.dimension if history.remaining is None else history.remaining
-            count = min(int(_TRAINING_SHARE * runs), _MOST_TRAINING_RUNS) - len(history)
+            count = min(int(TRAINING_SHARE * runs), _MOST_TRAINING_RUNS) - len(history)
             points = np.vstack([space.origin, space.sample(rng, max(count - 1, 0))])
         return state | {"queue": points[~among(points, tried(history))]}
 
@@ -73,44 +69,58 @@ class OnSurrogate(Method):
         return affordable_levels(self.surrogate, history.space, runs)
 
     def _batch(self, history: History, state: State, rng: np.random.Generator) -> Array:
-        """The search's best point, again if that helps, and new points that it rates highly."""
+        """The best point again, if that helps, and new ones from a near and a wide search."""
         space, known = history.space, tried(history)
         _, usable = without_extremes(history)
-        predict, walls = self._fitted(usable, state, rng), Feasibility(usable, {})
+        fitted, walls = self._fitted(usable, state, rng), Feasibility(usable, {})
+        sites, _, expected = _expected(usable, fitted)
+        best = usable.points[sites[np.lexsort((expected, ~usable.inside[sites]))]]
+        centre, size = space.snap(best[:1]), max(_FEWEST_NEW, len(history) // 10)
+        corrected, radius = fitted.near(centre[0])
 
-        def loss(points: Array) -> Array:
-            return np.where(walls.shortfall(points) > 0, np.inf, predict(points))
+        def ranked(fitness: Callable[[Array], Array], reach: float, rough: bool) -> Array:
+            """The end of a search and its neighbours, since it may end on nearly one point."""
 
-        best_runs = usable.points[np.lexsort((usable.losses, ~usable.inside))]
-        ends = evolve(loss, space, best_runs, self.settings, rng).candidates
-        # A converged population is one point in all but name, which would teach the refit little.
-        size = max(self.settings.population, len(history) // 5)
-        centres = space.snap(np.array([ends[0], best_runs[0]]))
-        nearby = np.unique(neighbours(space, centres, 2 * size, 1.0, rng), axis=0)
-        batch = np.vstack([ends[:1], nearby[np.argsort(loss(nearby), kind="stable")]])
-        batch = batch[~among(batch, known)][: size - 2]
-        repeats = among(known, centres[1:2]).sum() < self.settings.replicates
-        if not history.deterministic and repeats:
-            batch = np.insert(batch, min(1, len(batch)), centres[[1]], axis=0)
+            def loss(points: Array) -> Array:
+                return np.where(walls.shortfall(points) > 0, np.inf, fitness(points))
+
+            ends = evolve(loss, space, best, self.settings, rng, rough=rough).candidates
+            centres = np.vstack([ends[:1], centre])
+            points = np.vstack([ends, neighbours(space, centres, _NEIGHBOURS * size, reach, rng)])
+            losses = loss(points)
+            return points[np.argsort(losses, kind="stable")[: np.isfinite(losses).sum()]]
+
+        near = _spaced(ranked(corrected, radius, False), known, size, _SPACING * radius)
+        wide = ranked(fitted.fitness, 1.0, fitted.has_distribution)
+        batch = np.vstack([near, _spaced(wide, np.vstack([known, near]), size, _SPACING * radius)])
+        if not history.deterministic and among(known, centre).sum() < self.settings.replicates:
+            batch = np.insert(batch, min(1, len(batch)), centre, axis=0)
         return batch if len(batch) else far_point(history, rng)[None]
 
-    def _fitted(
-        self, history: History, state: State, rng: np.random.Generator
-    ) -> Callable[[Array], Array]:
-        """The loss that a newly fitted copy of the surrogate expects at many points."""
-        rows = np.argsort(history.losses, kind="stable")[:_MOST_FITTED_RUNS]
-        outcomes = Condensed(history.goal, history.outcomes[rows])
-        centre = outcomes.targets.mean(axis=0)
-        unit = abs(outcomes.targets - centre).max() or 1.0
-        targets, model = (outcomes.targets - centre) / unit, seeded_copy(self.surrogate, rng)
+    def _fitted(self, history: History, state: State, rng: np.random.Generator) -> Fitted:
+        model = seeded_copy(self.surrogate, rng)
         if isinstance(model, surrogates.InterpolationTable):
             model = Tabulated(model, history.space, state.get("levels") or self._levels(history))
-        elif len(centre) > 1 and _takes_one_output(model):
-            model = MultiOutputRegressor(model)
-        model.fit(history.points[rows], targets if len(centre) > 1 else targets[:, 0])
-        return lambda points: outcomes.loss(
-            centre + unit * np.reshape(model.predict(points), (len(points), -1))
-        )
+        return Fitted(model, history, rng)
+
+
+def _spaced(points: Array, taken: Array, count: int, gap: float) -> Array:
+    """The first point that is not `taken`, then the next that are `gap` from all others."""
+    points = points[~among(points, taken)]
+    clearance = cdist(points, taken).min(axis=1)
+    chosen: list[int] = []
+    while len(chosen) < count and (clear := clearance > (gap if chosen else 0)).any():
+        chosen.append(int(clear.argmax()))
+        clearance = np.minimum(clearance, np.linalg.norm(points - points[chosen[-1]], axis=1))
+    return points[chosen]
+
+
+def _expected(history: History, fitted: Fitted) -> tuple[Array, Array, Array]:
+    """Each point's first row, mean outcome and loss, drawn towards the surrogate's by the noise."""
+    sites, counts, means, noise = _by_site(history)
+    measured, predicted = history.goal.loss(means), fitted.loss(history.points[sites])
+    misfit = max(np.mean((measured - predicted) ** 2 - noise / counts), 1e-300)
+    return sites, means, predicted + (measured - predicted) * misfit / (misfit + noise / counts)
 
 
 def _by_site(history: History) -> tuple[Array, Array, Array, float]:
@@ -120,7 +130,3 @@ def _by_site(history: History) -> tuple[Array, Array, Array, float]:
     np.add.at(means, groups, history.outcomes / counts[groups, None])
     spread = history.losses - (np.bincount(groups, history.losses) / counts)[groups]
     return sites, counts, means, float(spread @ spread / max(len(history) - len(sites), 1))
-
-
-def _takes_one_output(model: Any) -> bool:
-    return hasattr(model, "__sklearn_tags__") and not get_tags(model).target_tags.multi_output

@@ -1,17 +1,22 @@
 """The runs that an interpolation table needs, all of them allowed points."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
+from sklearn.base import clone
 
+from calib.methods.starting import tried
+from calib.methods.visits import among
 from calib.problem.space.allocation import Allocation
 from calib.problem.space.space import Space
+from calib.records.history import History
 from calib.support.arrays import Array
 
 _LEVELS = ((26, 5), (11, 5), (9, 4), (7, 3), (5, 2), (3, 2), (3, 1), (2, 1))  # single and pair
-_BUDGET_SHARE = 0.75
+TRAINING_SHARE = 0.4  # of the search's runs
 _MOST_ENTRIES = 20_000
 _PRIOR_REACH = 0.3  # three standard deviations of a prior without bounds
 
@@ -69,23 +74,44 @@ class Tabulated:
         nearest = gaps <= gaps.min(axis=1, keepdims=True) + 1e-12
         entries = nearest @ targets / nearest.sum(axis=1, keepdims=True)
         self._table.fit(self._shares, entries)
-        self._points, self._misses = points, targets - self._look_up(points)
         return self
 
     def predict(self, points: Array) -> Array:
-        """A table has no place for later runs, so its misses there are spread by distance."""
-        weights = (cdist(points, self._points, "sqeuclidean") + 1e-12) ** -3.0
-        return self._look_up(points) + weights @ self._misses / weights.sum(axis=1, keepdims=True)
-
-    def _look_up(self, points: Array) -> Array:
         return self._table.predict(self._box.shares(points))
+
+
+class StudiedTable:
+    """A table on the finest design among a study's runs, for `surrogates.compare` to score."""
+
+    def __init__(self, table: Any, history: History) -> None:
+        self._table, self._space, self._tried = table, history.space, tried(history)
+
+    def on_design(self, points: Array) -> Array:
+        return among(points, self._tabulated.design)
+
+    def fit(self, points: Array, targets: Array) -> "StudiedTable":
+        self._tabulated.fit(points, targets)
+        return self
+
+    def predict(self, points: Array) -> Array:
+        return self._tabulated.predict(points)
+
+    @cached_property
+    def _tabulated(self) -> Tabulated:
+        for levels, size in zip(_LEVELS, _sizes(self._table, self._space), strict=True):
+            if size <= _MOST_ENTRIES:
+                tabulated = Tabulated(clone(self._table), self._space, list(levels))
+                if among(tabulated.design, self._tried).all():
+                    return tabulated
+        raise ValueError(
+            f"The runs do not hold the design of {self._table!r}. Score it on a study that it "
+            f"searched, with method=Hsaga({self._table!r})."
+        )
 
 
 def affordable_levels(table: Any, space: Space, runs: int | None) -> list[int]:
     """The finest design, up to the paper's, that leaves some of `runs` to search with."""
-    inputs = Box(space).dimension
-    pairs = inputs * (inputs - 1) // 2 if table.order == 2 else 0
-    sizes = [1 + inputs * (single - 1) + pairs * pair**2 for single, pair in _LEVELS]
+    inputs, sizes = Box(space).dimension, _sizes(table, space)
     room = min(_MOST_ENTRIES, np.inf if runs is None else runs)
     if sizes[-1] > room:
         raise ValueError(
@@ -94,9 +120,15 @@ def affordable_levels(table: Any, space: Space, runs: int | None) -> list[int]:
             "takes scattered points, such as GaussianProcess()."
         )
     fitting = (
-        one for one, size in zip(_LEVELS, sizes, strict=True) if size <= _BUDGET_SHARE * room
+        one for one, size in zip(_LEVELS, sizes, strict=True) if size <= TRAINING_SHARE * room
     )
     return list(next(fitting, _LEVELS[-1]))
+
+
+def _sizes(table: Any, space: Space) -> list[int]:
+    inputs = Box(space).dimension
+    pairs = inputs * (inputs - 1) // 2 if table.order == 2 else 0
+    return [1 + inputs * (single - 1) + pairs * pair**2 for single, pair in _LEVELS]
 
 
 def _order(allocation: Allocation) -> Array:
