@@ -1,0 +1,1 @@
+"""Every bundled simulator under every surrogate that HSAGA can search."""
