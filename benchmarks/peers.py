@@ -75,19 +75,48 @@ def scipy_least_squares(referee: Any, *, method: str, x_scale: Any, step: float)
             point = least_squares(residuals, point, jacobian, (0, 1), **options).x
 
 
-def es_mda(referee: Any, *, members: int, steps: int) -> None:
-    """ES-MDA, told the true size of the errors. It recommends the ensemble's mean."""
+def tranquilo(referee: Any, *, radius: float, noisy: bool) -> None:
+    """tranquilo for least squares. It recommends its best run, or with `noisy` what it accepts."""
+    from tranquilo.process_arguments import process_arguments
+    from tranquilo.tranquilo import _internal_tranquilo
+
+    case = referee.case
+    parts = process_arguments(
+        "least_squares",
+        fun=lambda point: referee.residuals(point, keep_best=not noisy),
+        x=case.start.copy(),
+        lower_bounds=np.zeros(case.dimension),
+        upper_bounds=np.ones(case.dimension),
+        noisy=noisy,
+        disable_convergence=True,
+        stopping_max_iterations=referee.limit,
+        seed=case.seed,
+        radius_options={"initial_radius": radius},
+    )
+
+    def accept(**arguments: Any) -> Any:  # it has no callback
+        decision = parts["accept_candidate"](**arguments)
+        if noisy:
+            referee.recommend(decision.x)
+        return decision
+
+    with warnings.catch_warnings(action="ignore"):
+        _internal_tranquilo(**parts | {"accept_candidate": accept})
+
+
+def es_mda(referee: Any, *, members: int, steps: int, sd: float | None = None) -> None:
+    """ES-MDA, told the errors' `sd`, by default their true size. It recommends its mean."""
     from iterative_ensemble_smoother import ESMDA
 
     case = referee.case
     rng = np.random.default_rng(case.seed)
     spread = rng.normal(0, 0.2, (case.dimension, members))
     ensemble = np.clip(case.start[:, None] + spread - spread.mean(axis=1, keepdims=True), 0, 1)
-    smoother = None
+    smoother, variance = None, (sd or case.best_loss) ** 2
     for _ in range(steps):
         responses = np.column_stack([referee.residuals(member) for member in ensemble.T])
         size = len(responses)
-        smoother = smoother or ESMDA(np.full(size, case.best_loss**2), np.zeros(size), steps, rng)
+        smoother = smoother or ESMDA(np.full(size, variance), np.zeros(size), steps, rng)
         smoother.prepare_assimilation(Y=responses, truncation=0.99)
         ensemble = np.clip(smoother.assimilate_batch(X=ensemble), 0, 1)
         referee.recommend(ensemble.mean(axis=1))

@@ -22,6 +22,7 @@ SETS: dict[str, tuple[Callable[[], list[str]], Callable[[str, int], Case], int]]
     "published": (published.names, published.case, 9),
 }
 RIVALS = ("DFO-LS", "SciPy")  # the better of these on each problem is the one to beat
+PEERS = (*RIVALS, "tranquilo", "ES-MDA")
 
 
 def cases(group: str, problems: Sequence[str] = (), seeds: int | None = None) -> list[list[Case]]:
@@ -59,6 +60,13 @@ def settings(peer: str, case: Case) -> dict[str, Entrant]:
         method = peers.scipy_least_squares
         steps = (0.1, 0.3, 0.03) if case.noisy else (1e-4, 1e-7)
         grid = {"step": steps, "method": ("trf", "dogbox"), "x_scale": (1.0, "jac")}
+    elif peer == "tranquilo":
+        method = peers.tranquilo
+        grid = {"noisy": (False, True) if case.noisy else (False,), "radius": (0.1, 0.3)}
+    elif peer == "ES-MDA":  # many problems fit exactly, so its errors are as large as the target
+        method = partial(peers.es_mda, sd=min(case.targets.values()))
+        members = [round(times * (case.dimension + 1)) for times in (1.5, 3.5)]
+        grid = {"members": members, "steps": (4, 8, 20)}
     else:
         raise ValueError(f"There is no peer called {peer!r}.")
     chosen = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
