@@ -1,0 +1,1 @@
+"""Whether the posterior is right, and says when it is not, against MCMC on the true likelihood."""
