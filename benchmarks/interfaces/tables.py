@@ -12,7 +12,8 @@ from benchmarks.interfaces.inputs import people
 from benchmarks.interfaces.timing import Case, Table, at_two_sizes
 from simulators import read_table, read_table_chunks, write_table
 
-_read_csv = partial(pd.read_csv, float_precision="round_trip")
+_EXACT_BY_DEFAULT = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)
+_read_csv = partial(pd.read_csv, **({} if _EXACT_BY_DEFAULT else {"float_precision": "round_trip"}))
 
 
 def measure() -> Table:
@@ -56,3 +57,10 @@ def _cases(factor: int) -> Iterator[Case]:
     write_table(pd.DataFrame(values).add_prefix("site "), "wide.csv")
     read, peer = partial(read_table, "wide.csv"), partial(_read_csv, "wide.csv")
     yield Case("`read_table`, 200 rows of floats", "100 columns", read, "pandas", peer)
+
+    counts = np.random.default_rng(0).poisson(50, size=(1000, 100 * factor))
+    days = pd.date_range("2020-01-01", periods=len(counts), name="date")
+    write_table(pd.DataFrame(counts, days).add_prefix("site "), "counts.csv")
+    read = partial(read_table, "counts.csv")
+    peer = partial(_read_csv, "counts.csv", parse_dates=["date"])
+    yield Case("`read_table`, 1,000 days of counts", "100 columns", read, "pandas", peer)

@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 from .options import TableError
@@ -25,7 +26,7 @@ def match_columns(
     available, wanted = list(available), list(wanted)
     names = dict.fromkeys([*wanted, *optional])
     by_key: dict[str, list[str]] = {}
-    for column in available:
+    for column in available if names else ():
         by_key.setdefault(name_key(column), []).append(column)
     matches: dict[str, str] = {}
     for name in names:
@@ -43,6 +44,19 @@ def match_columns(
         elif name in wanted:
             raise TableError(_absent(name, available))
     return matches
+
+
+def select(
+    names: list[str], wanted: Sequence[str] | None, optional: Sequence[str]
+) -> dict[int, str]:
+    """The position of each column to return, and its name in the result."""
+    renamed = match_columns(names, wanted or (), optional)
+    if wanted is not None:
+        return {names.index(name): new_name for name, new_name in renamed.items()}
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise TableError(f"{count} columns are named {name!r}. Rename all but one.")
+    return {position: renamed.get(name, name) for position, name in enumerate(names)}
 
 
 def _absent(name: str, available: list[str]) -> str:

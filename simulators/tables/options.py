@@ -1,13 +1,13 @@
 """What a caller can settle about a table, and how large one may be."""
 
 import codecs
+import re
 from collections.abc import Sequence
 from typing import TypedDict
 
 from .._checks import unknown
 
-MAX_BYTES = 2**30  # of a text file or an unpacked workbook, read at once
-MAX_CHUNKED_BYTES = 2**36
+MAX_BYTES = 2**30  # of a text file or an unpacked workbook, read at once; in chunks, 64 times that
 MAX_CELLS = 2**29  # of a Parquet file read at once, whose size on disk says little
 MAX_COLUMNS = 50_000
 
@@ -17,19 +17,19 @@ class TableError(ValueError):
 
 
 class Options(TypedDict, total=False):
-    """The keyword arguments of `read_table`, which describes them."""
+    """The keyword arguments of `read_table`. Lines are counted from 1."""
 
-    optional: Sequence[str]
-    text: Sequence[str]
+    optional: Sequence[str]  # more columns to match, which may be absent
+    text: Sequence[str]  # columns that hold just that, if they are present
     numbers: Sequence[str]
     dates: Sequence[str]
-    decimal: str | None
-    dayfirst: bool | None
+    decimal: str | None  # "." or ","
+    dayfirst: bool | None  # whether 01/02/2024 is the first of February
     separator: str | None
-    encoding: str | None
-    sheet: str | None
+    encoding: str | None  # by default UTF-8, with or without a byte-order mark
+    sheet: str | None  # by default the first that looks like a table
     header_line: int | None
-    skip_lines: Sequence[int]
+    skip_lines: Sequence[int]  # such as units or totals
 
 
 def check(options: Options) -> None:
@@ -42,8 +42,10 @@ def check(options: Options) -> None:
         if options.get(name) not in (*allowed, None):
             choices = " or ".join(map(repr, allowed))
             raise TableError(f"{name} is {options.get(name)!r}, but must be {choices}.")
-    if len(options.get("separator") or ",") != 1:
-        raise TableError(f"separator is {options['separator']!r}, but must be one character.")
+    if not re.fullmatch(r'[^"\r\n\0]?', mark := options.get("separator") or ""):
+        raise TableError(f"separator is {mark!r}, but must be one character, and no quote.")
+    if (line := options.get("header_line") or 1) < 1:
+        raise TableError(f"header_line is {line}, but lines are counted from 1.")
     try:
         codecs.lookup(options.get("encoding") or "utf-8")
     except LookupError:

@@ -1,163 +1,158 @@
-"""Ways to read a cell's text. Each maps an array of text to one plain spelling, or to null."""
+"""How numbers, dates and truth values are spelled."""
 
 import re
 import unicodedata
-from datetime import UTC, datetime, timedelta
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-MISSING = ["", "na", "n/a", "n.a.", "#n/a", "nan", "-nan", "<na>", "nat", "null"]
-MISSING += ["-", "--", "\u2013", "\u2014", ".", ".."]
+MISSING = {"", "na", "n/a", "n.a.", "#n/a", "nan", "-nan", "<na>", "nat", "null"}
+MISSING |= {"-", "--", "\u2013", "\u2014", ".", ".."}
 
 # A spreadsheet runs text that starts with one of these as a formula, and "#" starts a comment.
 # The writer puts an apostrophe first and the reader takes it off.
 NEEDS_GUARD = r"'*\s*[-=+@#]"
 
-_MISSING = pa.array(MISSING)
-_FORTRAN_BARE_EXPONENT = r"^(-?\d\.\d{4,})([+-]\d{3})$"
-_GAPS = " \u00a0\u202f\u2009'\u2019"
-_MONTHS = "january february march april may june july august september october november december"
-_MONTH_NUMBERS = {
-    name[:length]: number
-    for number, name in enumerate(_MONTHS.split(), 1)
-    for length in (3, 4, len(name))
+_FORTRAN = r"(-?\d\.\d{4,})([+-]\d{3})"  # which drops the E of a long exponent
+_SIGN, _GAPS = "[-+\u2212]?", " \u00a0\u202f\u2009'\u2019"
+_GROUP = {".": f"[,{_GAPS}]", ",": f"[.{_GAPS}]"}
+_NUMBER = {
+    mark: rf"{_SIGN}(?:(?:(?:\d+|[1-9]\d?\d?(?:{group}\d\d\d)+)(?:[{mark}]\d*)?|[{mark}]\d+)"
+    rf"(?:e{_SIGN}\d+|d[+-]\d+)?|inf(?:inity)?)"
+    for mark, group in _GROUP.items()
 }
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH_NUMBERS = {name[:n]: at for at, name in enumerate(_MONTHS.split(), 1) for n in (3, 4, 9)}
 _TIME = (
-    r"(?:(?:t|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
-    r" *(?P<half>[ap]m)? *(?P<zone>z|utc|[+-]\d\d(?::?\d\d)?)?)?"
+    r"(?:(?:t|,? +)(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)"
+    r"(?::(?P<second>[0-5]\d(?:[.,]\d+)?))?"
+    r" *(?P<half>[ap]m)? *(?P<zone>z|utc|(?P<hours>[+-][01]\d)(?::?(?P<minutes>[0-5]\d))?)?)?"
 )
-_YEAR = r"(?P<year>\d{4}|\d\d)"
-_DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
+_YEAR, _DAY = r"(?P<year>\d{4}|\d\d)", r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
 _MONTH = f"(?P<month>{'|'.join(_MONTH_NUMBERS)})"
-_DATES = [
-    re.compile(f"(?i)^{date}{_TIME}$")
-    for date in (
-        r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
-        rf"(?P<first>\d\d?)[-/](?P<other>\d\d?)[-/]{_YEAR}",
-        r"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>\d{4})",
-        r"(?P<day>\d\d)\.(?P<month>\d\d)\.(?P<year>\d\d)",  # but 1.2.10 is a version
-        rf"{_DAY}[-/. ]*{_MONTH}[-/., ]*{_YEAR}",
-        rf"{_MONTH}[-/. ]+{_DAY}[-/., ]+{_YEAR}",
-    )
+_EITHER = r"(?P<{}>\d\d?)[-/](?P<{}>\d\d?)[-/]"
+_DAYS = [
+    _EITHER.format("day", "month") + _YEAR,
+    r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
+    r"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>\d{4})",
+    r"(?P<day>\d\d)\.(?P<month>\d\d)\.(?P<year>\d\d)",  # but 1.2.10 is a version
+    rf"{_DAY}[-/. ]*{_MONTH}[-/., ]*{_YEAR}",
+    rf"{_MONTH}[-/. ]+{_DAY}[-/., ]+{_YEAR}",
 ]
-_ANY_DATE = "|".join(f"(?:{re.sub(r'[?]P<[a-z]+>', '?:', date.pattern)})" for date in _DATES)
+_IS_NUMBER = {mark: re.compile(f"(?i){_NUMBER[mark]}$").match for mark in _NUMBER}
+is_number = re.compile(f"(?i)(?:{'|'.join([*_NUMBER.values(), _FORTRAN])})$").match
+is_date = re.compile(re.sub(r"\?P<\w+>", "?:", f"(?i)(?:{'|'.join(_DAYS)}){_TIME}$")).match
+
+# Values, which are NaN or NaT where a cell cannot be read in this way; and a mark for each number
+# that is written as a whole one, and each date that has a time zone.
+Reading = tuple[np.ndarray, np.ndarray]
 
 
-def _only(values: pa.Array, pattern: str) -> pa.Array:
-    return pc.if_else(pc.match_substring_regex(values, pattern), values, None)
-
-
-def _any(mask: pa.Array) -> bool:
-    return mask.true_count > 0
-
-
-def _are_plain(values: pa.Array) -> bool:
-    """Whether all are numbers as Arrow reads them."""
-    try:
-        values[:8].cast(pa.float64())  # a cast that fails is slow, so let it fail early
-        floats = values.cast(pa.float64())
-    except pa.ArrowInvalid:
-        return False
-    return not (_any(pc.is_nan(floats)) or _any(pc.starts_with(values, "+")))
-
-
-def is_missing(values: pa.Array) -> np.ndarray:
-    missing = pc.binary_length(values).to_numpy() <= max(map(len, MISSING))
-    if missing.any():
-        short = pc.ascii_lower(values.filter(missing))
-        missing[missing] = pc.is_in(short, _MISSING).to_numpy(zero_copy_only=False)
-    return missing
-
-
-def is_total(values: pa.Array) -> pa.Array:
-    return pc.match_substring_regex(values, r"(?i)^(?:(?:grand )?totals?|sum):?$")
-
-
-def is_value(values: pa.Array) -> pa.Array:
-    """Whether each cell looks like a number or a date, and so unlike a column's name."""
-    numeric = pc.or_(numbers(values, ".").is_valid(), numbers(values, ",").is_valid())
-    return pc.or_(numeric, pc.match_substring_regex(values, _ANY_DATE))
-
-
-def text(values: pa.Array) -> pa.Array:
-    """Text without the writer's guard, and with accents in one form: macOS has another."""
-    if not pc.all(pc.string_is_ascii(values), min_count=0).as_py():
-        values = pa.array([unicodedata.normalize("NFC", value) for value in values.to_pylist()])
-    if _any(pc.starts_with(values, "'")):
-        values = pc.replace_substring_regex(values, f"^'({NEEDS_GUARD})", r"\1")
-    return pc.if_else(pc.equal(values, ""), None, values)
-
-
-def numbers(values: pa.Array, decimal: str) -> pa.Array:
-    """Numbers with this decimal mark; the other mark, or a space, may group thousands."""
-    if pc.all(pc.ascii_is_decimal(values)).as_py():
-        return values
-    if decimal == "." or not _any(pc.match_substring(values, ".")):
-        pointed = values if decimal == "." else pc.replace_substring(values, ",", ".")
-        if _are_plain(pointed):
-            return pointed
-    if decimal == ".":
-        values = pc.replace_substring_regex(values, _FORTRAN_BARE_EXPONENT, r"\1e\2")
-    group = f"[{',' if decimal == '.' else '.'}{_GAPS}]"
-    whole = rf"(?:\d+|[1-9]\d?\d?(?:{group}\d\d\d)+)"
-    digits = rf"(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:e[+-]?\d+|d[+-]\d+)?"
-    values = _only(
-        pc.replace_substring(values, "\u2212", "-"), rf"(?i)^[+-]?(?:{digits}|inf(?:inity)?)$"
-    )
-    if values.null_count == len(values):
-        return values
-    values = pc.replace_substring_regex(values, rf"^\+|{group}", "")
-    return pc.replace_substring_regex(pc.replace_substring(values, ",", "."), "[dD]", "e")
-
-
-def booleans(values: pa.Array) -> pa.Array:
-    lower = pc.ascii_lower(values)
-    return pc.if_else(pc.is_in(lower, pa.array(["true", "false"])), lower, None)
-
-
-def dates(values: pa.Array, dayfirst: bool) -> pa.Array:
-    """Dates in ISO 8601; those with a time zone are moved to UTC."""
-    candidates = _only(values, _ANY_DATE)
-    try:
-        candidates.cast(pa.timestamp("us"))
-    except pa.ArrowInvalid:
-        distinct = candidates.dictionary_encode()
-        spelled = [_date(cell, dayfirst) for cell in distinct.dictionary.to_pylist()]
-        return pa.array(spelled, pa.string()).take(distinct.indices)
-    return candidates
-
-
-def _date(cell: str, dayfirst: bool) -> str | None:
-    parts = next(match for date in _DATES if (match := date.match(cell.lower()))).groupdict()
-    if "first" in parts:
-        parts["day"], parts["month"] = (parts["first"], parts["other"])[:: 1 if dayfirst else -1]
-    year = int(parts["year"])
-    if len(parts["year"]) == 2:
-        year += 1900 if year >= 69 else 2000  # as POSIX strptime
-    month = _MONTH_NUMBERS.get(parts["month"]) or int(parts["month"])
-    hour, seconds = int(parts["hour"] or 0), float((parts["second"] or "0").replace(",", "."))
-    if parts["half"] and hour <= 12:
-        hour = hour % 12 + 12 * (parts["half"] == "pm")
-    try:
-        moment = datetime(
-            year, month, int(parts["day"]), hour, int(parts["minute"] or 0), int(seconds)
-        )
-        moment += timedelta(seconds=seconds % 1)
-        if parts["zone"]:
-            zone = "Z" if parts["zone"].isalpha() else parts["zone"]
-            moment = datetime.fromisoformat(moment.isoformat() + zone).astimezone(UTC)
-    except (ValueError, OverflowError):
+def mark_of(cells: Sequence[str]) -> str | None:
+    """The decimal mark, if these are numbers with one and not with the other."""
+    if not re.search("[.,]", "".join(cells)):
         return None
-    return moment.isoformat()
+    filled = [cell for cell in cells if cell.lower() not in MISSING]
+    fitting = [mark for mark, fits in _IS_NUMBER.items() if all(map(fits, filled))]
+    return fitting[0] if len(fitting) == 1 else None
 
 
-def day_numbers(values: pa.Array) -> pa.Array:
+def distinct(cells: pd.Series) -> tuple[pa.Array, np.ndarray]:
+    """The texts of a column in order of appearance, and the place of each cell among them."""
+    (coded,) = pa.table([pa.array(cells)], ["cells"]).combine_chunks()[0].chunks
+    coded = coded.dictionary_encode(null_encoding="encode")
+    values = coded.dictionary.cast(pa.string()).fill_null("")
+    return pc.utf8_trim_whitespace(values), coded.indices.to_numpy().astype(np.intp)
+
+
+def matches(cells: pa.Array, pattern: str) -> np.ndarray:
+    return np.asarray(pc.match_substring_regex(cells, pattern))
+
+
+def is_missing(cells: pa.Array) -> np.ndarray:
+    return np.asarray(pc.is_in(pc.ascii_lower(cells), pa.array(list(MISSING))))
+
+
+def text(cells: pa.Array) -> pa.Array:
+    """Text without the writer's guard, and with accents in one form: macOS has another."""
+    if pc.string_is_ascii(cells).false_count:
+        cells = pa.array([unicodedata.normalize("NFC", cell) for cell in cells.to_pylist()])
+    if pc.starts_with(cells, "'").true_count:
+        cells = pc.replace_substring_regex(cells, f"^'({NEEDS_GUARD})", r"\1")
+    return pc.if_else(pc.equal(cells, ""), None, pc.replace_substring(cells, "\r", "\n"))
+
+
+def numbers(cells: pa.Array, mark: str) -> Reading:
+    plain = plain_numbers(cells, mark)
+    whole = pc.ascii_is_decimal(pc.ascii_ltrim(plain, "-")).fill_null(False)
+    return np.asarray(plain.cast(pa.float64())), np.asarray(whole)
+
+
+def plain_numbers(cells: pa.Array, mark: str) -> pa.Array:
+    """Each number as a program would write it, else null. The other mark may group thousands."""
+    cells = pc.replace_substring_regex(cells, f"^{_FORTRAN}$", r"\1e\2")
+    cells = pc.if_else(matches(cells, f"(?i)^{_NUMBER[mark]}$"), cells, None)
+    cells = pc.replace_substring_regex(cells, rf"^\+|{_GROUP[mark]}", "")
+    for old, new in zip(",dD\u2212", ".ee-", strict=True):
+        cells = pc.replace_substring(cells, old, new)
+    return cells
+
+
+def booleans(cells: pa.Array) -> Reading:
+    values = np.asarray(pc.index_in(pc.ascii_lower(cells), pa.array(["false", "true"])), float)
+    return values, values < 0
+
+
+def dates(cells: pa.Array, dayfirst: bool) -> Reading:
+    """Times with a zone are moved to UTC."""
+    with suppress(pa.ArrowInvalid):  # all in ISO 8601, as programs write them
+        cells[:8].cast(pa.timestamp("us"))  # a cast that fails is slow, so let it fail early
+        return np.asarray(cells.cast(pa.timestamp("us"))), np.full(len(cells), False)
+    days = [_EITHER.format(*("day", "month")[:: 1 if dayfirst else -1]) + _YEAR, *_DAYS[1:]]
+    found = [pc.extract_regex(pc.ascii_lower(cells), f"^{day}{_TIME}$") for day in days]
+
+    def part(name: str) -> np.ndarray:
+        words = pc.coalesce(*(pc.struct_field(one, name) for one in found)).fill_null("")
+        coded = words.dictionary_encode()
+        return np.array([_value(name, w) for w in coded.dictionary.to_pylist()])[coded.indices]
+
+    year, month, day, hour, half = map(part, ("year", "month", "day", "hour", "half"))
+    hour = np.where((half > 0) & (hour <= 12), hour % 12 + 12 * (half - 1), hour) - part("hours")
+    minutes = 60 * hour + part("minute") - np.copysign(part("minutes"), part("hours"))
+    since = np.round(1e6 * (60 * minutes + part("second"))).astype("m8[us]")
+    start = (12 * (year - 1970) + month - 1).astype("M8[M]")
+    midnight = start + (day - 1).astype("m8[D]")
+    exists = (month >= 1) & (month <= 12) & (midnight.astype("M8[M]") == start)
+    return np.where(exists, midnight + since, np.datetime64("NaT", "us")), part("zone") > 0
+
+
+def _value(part: str, word: str) -> float:
+    if part == "year" and len(word) == 2:
+        return int(word) + (1900 if word >= "69" else 2000)  # as POSIX strptime
+    if part in ("half", "zone"):
+        return bool(word) + (word == "pm")
+    return _MONTH_NUMBERS.get(word) or float(word.replace(",", ".") or 0)
+
+
+def day_numbers(cells: pa.Array) -> Reading:
     """Dates written as 20240131, or as a spreadsheet's count of days since 1900."""
-    compact = pc.replace_substring_regex(_only(values, r"^\d{8}$"), r"(....)(..)(..)", r"\1-\2-\3")
-    counted = [
-        days and (datetime(1899, 12, 30) + timedelta(seconds=round(days * 86_400))).isoformat()
-        for days in _only(values, r"^[1-9]\d{4}(\.\d+)?$").cast(pa.float64()).to_pylist()
-    ]
-    return pc.coalesce(dates(compact, dayfirst=True), pa.array(counted, pa.string()))
+    days = pc.if_else(matches(cells, r"^[1-9]\d{4}(\.\d+)?$"), cells, None).cast(pa.float64())
+    counted = np.datetime64("1899-12-30") + np.round(86_400 * np.asarray(days)).astype("m8[s]")
+    dashed = pc.replace_substring_regex(cells, r"^(\d{4})(\d\d)(\d\d)$|^.*$", r"\1-\2-\3")
+    values, zoned = dates(dashed, dayfirst=True)
+    return np.fmax(values, counted), zoned
+
+
+READINGS: dict[str, tuple[Callable[[pa.Array], Reading], Callable[[str], object]]] = {
+    ".": (partial(numbers, mark="."), is_number),  # a reader, and the look of a cell for it
+    ",": (partial(numbers, mark=","), is_number),
+    "day first": (partial(dates, dayfirst=True), is_date),
+    "month first": (partial(dates, dayfirst=False), is_date),
+    "day number": (day_numbers, is_number),
+    "boolean": (booleans, re.compile("(?i)(true|false)$").match),
+}

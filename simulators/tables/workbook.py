@@ -1,23 +1,22 @@
-"""The rows of one sheet of a workbook, spelled as a text file would hold them."""
+"""One sheet of a workbook, as tab-separated text with a line for each row."""
 
 import re
 import zipfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from datetime import date
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from .._checks import unknown
+from .header import TOP
 from .names import name_key
 from .options import MAX_BYTES, Options, TableError, check_size
-from .rows import SAMPLE, Row, Source
 from .spellings import NEEDS_GUARD
 
 
-@contextmanager
-def open_workbook(path: Path, options: Options) -> Iterator[Source]:
+def sheet_text(path: Path, options: Options) -> str:
     import openpyxl
 
     try:
@@ -32,7 +31,7 @@ def open_workbook(path: Path, options: Options) -> Iterator[Source]:
         raise TableError(f"It is not a readable workbook ({error}). Save it again.") from error
     with closing(results), closing(formulas):
         title = _sheet(results, options.get("sheet"))
-        yield Source(_rows(results[title], formulas[title], options.get("decimal") or "."))
+        return "".join(_lines(results[title], formulas[title], options.get("decimal") or "."))
 
 
 def _sheet(book: Any, wanted: str | None) -> str:
@@ -45,14 +44,14 @@ def _sheet(book: Any, wanted: str | None) -> str:
         raise TableError(unknown("sheet", wanted, titles))
     for sheet in book.worksheets:
         sheet.reset_dimensions()
-        for row in islice(sheet.values, SAMPLE if sheet.sheet_state == "visible" else 0):
+        for row in islice(sheet.values, TOP if sheet.sheet_state == "visible" else 0):
             filled = [value for value in row if value is not None]
             if len(filled) > 1 or any(isinstance(value, int | float) for value in filled):
                 return sheet.title
     return titles[0]
 
 
-def _rows(results: Any, formulas: Any, decimal: str) -> Iterator[Row]:
+def _lines(results: Any, formulas: Any, decimal: str) -> Iterator[str]:
     from openpyxl.cell.read_only import EMPTY_CELL
 
     results.reset_dimensions()  # the size that a sheet states is often wrong
@@ -67,10 +66,11 @@ def _rows(results: Any, formulas: Any, decimal: str) -> Iterator[Row]:
                     f"Cell {cell.coordinate} holds a formula without its result. "
                     "Open the workbook in a spreadsheet and save it."
                 )
-        row = [_spell(cell.value, decimal) for cell in cells]
+        row = [_spell(cell.value, decimal).replace("\r\n", "\n") for cell in cells]
         if any(row[1:]) and row[0].startswith("# "):  # in a sheet, a comment takes one cell
             row[0] = f"'{row[0]}"
-        yield line, row
+        quoted = ('"{}"'.format(cell.replace('"', '""').replace("\n", "\r")) for cell in row)
+        yield "\t".join(quoted) + "\t" * (len(row) == 1) + "\n"
 
 
 def _spell(value: object, decimal: str) -> str:

@@ -1,8 +1,8 @@
 """Writing a table so that it reads back the same, and its text is never run as a formula."""
 
-import codecs
 import math
 import os
+import re
 import uuid
 from collections.abc import Iterable, Iterator
 from datetime import date
@@ -12,12 +12,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from .lines import as_lines
 from .options import TableError, check_size
 from .reading import PARQUET
+from .spellings import NEEDS_GUARD
 
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_575, 16_384, 32_767
+_BLOCK_CELLS = 2**21
+_needs_guard = re.compile(NEEDS_GUARD).match
 
 
 def write_table(frame: pd.DataFrame | Iterable[pd.DataFrame], path: str | os.PathLike[str]) -> None:
@@ -59,19 +62,52 @@ def _alike(chunks: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
         if set(flat) != set(names):
             raise TableError(f"A chunk has the columns {flat}, but the first had {names}.")
         chunk = chunk.set_axis(flat, axis="columns")
+        for name, kind in chunk.dtypes.items():
+            if isinstance(kind, np.dtype) and not kind.isnative:  # as NetCDF and FITS files give
+                chunk[name] = chunk[name].astype(kind.newbyteorder("="))
         yield chunk if flat == names else chunk[names]
     if names is None:
         raise TableError("There are no chunks to write. Pass an empty frame for a header alone.")
 
 
 def _delimited(chunks: Iterator[pd.DataFrame], path: Path) -> None:
+    """`DataFrame.to_csv` takes several times as long, and Arrow's writer drops the point of 1.0."""
     separator = "\t" if path.suffix == ".tsv" else ","
     with path.open("wb") as file:
-        for number, chunk in enumerate(chunks):
-            lines = as_lines(chunk, separator, header=number == 0)
-            if number == 0 and not all(map(bytes.isascii, lines)):
-                file.write(codecs.BOM_UTF8)  # without it Excel garbles accents
-            file.writelines(lines)
+        for chunk in (chunk for chunk in chunks if len(chunk.columns)):
+            # A lone column shows no separator, so any mark in its text could be taken for one.
+            lone_text = chunk.shape[1] == 1 and chunk.dtypes.iloc[0].kind in "OU"
+            special = re.compile("" if lone_text else f'["\r\n{separator}]')
+            gap = "NA" if chunk.isna().all(axis="columns").any() else ""  # or the row would vanish
+            pieces = [] if file.tell() else [separator.join(_spell(n, special) for n in chunk)]
+            for start in range(0, len(chunk), rows := _BLOCK_CELLS // chunk.shape[1] + 1):
+                texts = [
+                    _texts(cells, special) for _, cells in chunk.iloc[start : start + rows].items()
+                ]
+                lines = pc.binary_join_element_wise(*(t.fill_null(gap) for t in texts), separator)
+                pieces.append("\r\n".join(lines.to_pylist()))
+            marked = not (file.tell() or all(map(str.isascii, pieces)))  # or Excel garbles accents
+            file.write("\r\n".join([*pieces, ""]).encode("utf-8-sig" if marked else "utf-8"))
+
+
+def _texts(column: pd.Series, special: re.Pattern[str]) -> pa.Array:
+    absent, kind = column.isna().to_numpy(), column.dtype.kind
+    if kind in "iu":
+        return pa.array(column.fillna(0).to_numpy(f"{kind}8"), mask=absent).cast(pa.string())
+    if column.dtype in (np.float64, np.float32):
+        text = pa.array(column.to_numpy(), mask=absent).cast(pa.string())
+        whole = pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))
+        return pc.binary_join_element_wise(text, pc.if_else(whole, ".0", ""), "")
+    # Objects may be lists, or equal yet unlike, as 1 and True.
+    apart = kind == "O" and not isinstance(column.dtype, pd.StringDtype | pd.CategoricalDtype)
+    codes, values = (np.arange(len(column)), column) if apart else column.factorize()
+    spelled = [_spell(v, special) for v in values.tolist()] if kind in "OU" else values.astype(str)
+    return pa.array(list(spelled), pa.string()).take(pa.array(codes, mask=absent))
+
+
+def _spell(value: Any, special: re.Pattern[str]) -> str:
+    text = f"'{value}" if isinstance(value, str) and _needs_guard(value) else str(value)
+    return '"{}"'.format(text.replace('"', '""')) if special.search(text) else text
 
 
 def _parquet(chunks: Iterator[pd.DataFrame], path: Path) -> None:

@@ -1,18 +1,21 @@
 import csv
 import zipfile
+from contextlib import nullcontext
 from datetime import datetime
 from pathlib import Path
 
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 from simulators import TableError, match_columns, read_table, read_table_chunks, write_table
-from simulators.tables import body, delimited, reading
+from simulators.tables import delimited, reading
+from simulators.tables.header import is_comment
 
 CLEAN = "date,in_bed,rain\n2024-01-09,3,1250.5\n2024-01-13,8,-0.25\n"
 EXPECTED = pd.DataFrame(
@@ -36,6 +39,9 @@ def with_dates(first, second):
 SAME = {
     "clean": CLEAN,
     "byte-order mark": "\ufeff" + CLEAN,
+    "byte-order mark in mid-file": CLEAN.replace("\n2024", "\n\ufeff2024"),
+    "joined files": "\ufeff" + CLEAN.replace("2024-01-13", "\ufeffdate,in_bed,rain\n2024-01-13"),
+    "a separator after each row": CLEAN.replace("5\n", "5,\n"),
     "windows lines": CLEAN.replace("\n", "\r\n"),
     "old mac lines": CLEAN.replace("\n", "\r"),
     "no last newline": CLEAN.strip(),
@@ -187,7 +193,8 @@ def test_published_catchment_and_pelts(data):
 
 
 def test_chunks_share_types_that_only_late_rows_reveal(monkeypatch):
-    monkeypatch.setattr(body, "_BLOCK_CELLS", 9)
+    monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 9)
+    monkeypatch.setattr(delimited, "TOP", 2)
     text = "day;x;n\n" + "".join(f"{d}/01/2024;1.{d:03};{d}\n" for d in range(1, 14))
     path = saved(text + "14/01/2024;0,5;\n")
     chunks = list(read_table_chunks(path, rows=4))
@@ -220,24 +227,54 @@ LINES = st.lists(st.sampled_from(CELLS), min_size=3, max_size=3).map(",".join)
 ODD_LINES = st.sampled_from(["", ",,", "# note", "1,2", "1,2,3,4"])
 
 
-@given(st.lists(LINES | ODD_LINES, max_size=5), st.sampled_from([1, 20, 1000]), st.booleans())
-def test_rows_in_bulk_are_those_read_one_by_one(lines, characters, skip):
-    def outcome():
-        try:
-            return read_table(path, text=["a", "b", "c"], skip_lines=[204] * skip).to_json()
-        except TableError as error:
-            return str(error)
-
-    path = saved("\n".join(["a,b,c", *["7,8,9"] * 201, *lines, "7,8,9"]))
-    with pytest.MonkeyPatch.context() as patch:
+@given(st.lists(LINES | ODD_LINES, max_size=5), st.sampled_from([1, 1000]), st.booleans())
+def test_rows_are_those_of_the_csv_module_in_blocks_of_any_size(lines, characters, skip):
+    text = "\n".join(["a,b,c", "7,8,9", *lines, "7,8,9"])
+    reader = csv.reader([*f"{text}\n".splitlines(True), "end"], skipinitialspace=True)
+    starts, rows = zip(
+        *((reader.line_num + 1, [c.strip() for c in row]) for row in reader), strict=True
+    )
+    kept = [row for line, row in zip(starts, rows[1:-1], strict=False) if (line, skip) != (3, True)]
+    kept = [row for row in kept if any(row) and not is_comment(row)]
+    sound = rows[-1] == ["end"] and all(len(row) > 1 and not any(row[3:]) for row in kept)
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        nullcontext() if sound else pytest.raises(TableError),
+    ):
         patch.setattr(delimited, "_BLOCK_CHARACTERS", characters)
-        in_bulk = outcome()
-        patch.setattr(delimited._Delimited, "_even", lambda *_: None)
-        assert in_bulk == outcome()
+        frame = read_table(saved(text), text=["a", "b", "c"], header_line=1, skip_lines=[3] * skip)
+        assert frame.fillna("").to_numpy().tolist() == [[*row, ""][:3] for row in kept]
+
+
+@pytest.mark.parametrize("characters", [1, 1000])
+def test_text_that_only_late_rows_reveal_is_kept_as_written(monkeypatch, characters):
+    monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", characters)
+    monkeypatch.setattr(delimited, "TOP", 2)
+    path = saved("id,land,n\n007,NO,1\nx,NA,9007199254740993\ny,SE,\nz,,2\n")
+    frame = read_table(path).astype(object).fillna("")
+    assert frame.to_dict("list") == {
+        "id": ["007", "x", "y", "z"],
+        "land": ["NO", "NA", "SE", ""],
+        "n": [1, 9007199254740993, "", 2],
+    }
+
+
+@pytest.mark.parametrize("settings", [[], ["beta"], ["beta", "gamma", "people"]])
+def test_a_table_below_a_table_of_settings(settings):
+    names = ["[run number]", *settings, "[step]", "count sick"]
+    rows = [["BehaviorSpace results (NetLogo 6.4.0)", "Table version 2.0"], ["flu.nlogo"], ["fit"]]
+    rows += [["03/14/2025 10:11:12:131 +0100"], ["min-x", "max-x", "min-y", "max-y"], [-9, 9] * 2]
+    rows += [names, *([1, *[0.5] * len(settings), day, 3 * day] for day in range(4))]
+    text = "".join(",".join(f'"{cell}"' for cell in row) + "\n" for row in rows)
+    frame = read_table(saved(text))
+    assert (list(frame), list(frame["count sick"])) == (names, [0, 3, 6, 9])
+    with pytest.raises(TableError, match="pass header_line=7"):  # from any other program
+        read_table(saved(text.replace("[run number]", "run")))
+    assert list(read_table("table.csv", header_line=7)["count sick"]) == [0, 3, 6, 9]
 
 
 def test_a_long_table_is_judged_as_a_whole(monkeypatch):
-    monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 500)
+    monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 5000)
     text = "group;x\n" + "a;0,5\nTotal;1,5\n" * 1000
     assert read_table(saved(text))["x"].sum() == 2000
     with pytest.raises(TableError, match=r"Line 2002, column 'x': '2.5' is not a number"):
@@ -319,6 +356,20 @@ def test_every_type_of_column_is_written_as_pandas_writes_it():
     )
     write_table(frame, "t.csv")
     assert Path("t.csv").read_text() == frame.to_csv(index=False, lineterminator="\n")
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_big_endian_and_list_columns_are_written(suffix):
+    lists = pd.array([[1, 2], None], pd.ArrowDtype(pa.list_(pa.int64())))
+    frame = pd.DataFrame(
+        {"x": np.array([0.5, 2], ">f8"), "n": np.array([1, 256], ">i4"), "l": lists}
+    )
+    write_table(frame, f"t.{suffix}")
+    back = read_table(f"t.{suffix}")
+    assert back[["x", "n"]].to_dict("list") == {"x": [0.5, 2], "n": [1, 256]}
+    assert str(np.array(back["l"][0]).tolist()) == "[1, 2]"
+    assert pd.isna(back["l"][1])
+    assert frame["x"].dtype == ">f8"
 
 
 def test_text_is_never_a_formula_and_numbers_stay_numbers():
