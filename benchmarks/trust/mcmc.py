@@ -95,6 +95,7 @@ class _Sampler:
         self._points, self._step = np.tile(mode, (CHAINS, 1)), 0.3
         self._rng = np.random.default_rng(0)
         self._touches = slopes != 0
+        self._touches[:, 0] = True  # a ridge takes the others along, though not at the mode
         self._groups = _separable(self._touches)
 
     def advance(self, runs: float, *, tune: bool = False) -> Array:
