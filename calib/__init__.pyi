@@ -5,6 +5,7 @@ from .analysis.allocations.shades import allocation_shades as allocation_shades
 from .analysis.allocations.shades import plot_allocations as plot_allocations
 from .interop.elfi_models import ElfiSimulator as ElfiSimulator
 from .interop.elfi_models import from_elfi as from_elfi
+from .problem.goals.alignment import Sparse as Sparse
 from .problem.goals.noise import Binomial as Binomial
 from .problem.goals.noise import LogNormal as LogNormal
 from .problem.goals.noise import NegativeBinomial as NegativeBinomial

@@ -28,7 +28,9 @@ def to_arviz(inference: Inference, n: int, seed: int | None) -> Any:
         if name not in space.fixed
     }
     observed = {name: output.values for name, output in goal.outputs.items()}
-    return arviz.from_dict(posterior=posterior, observed_data=observed)
+    groups: Any = {"posterior": posterior, "observed_data": observed}
+    takes_keywords = arviz.__version__.startswith("0.")
+    return arviz.from_dict(**groups) if takes_keywords else arviz.from_dict(groups)
 
 
 def _numbers(value: Any) -> Any:

@@ -37,7 +37,7 @@ def _examine(recipe: Recipe) -> dict[str, Any]:
         found: dict[str, Any] = {"earlier_runs": len(study.runs) - 1, "store": recipe.store}
         found["notes"] = _store_notes(recipe, study)
     finished = _try(recipe, trial)
-    with _study(recipe.spelled_like(finished.outputs)) as study:
+    with _study(recipe) as study:
         study.tell(study.ask(), finished.outputs)
         if study.runs[0].status == "failed":
             raise _failed(trial, study.runs[0].failure)

@@ -10,7 +10,6 @@ import typer
 import calib
 from calib.cli import output
 from calib.cli.results import standing
-from calib.support.errors import OutputMismatch
 
 if TYPE_CHECKING:
     from calib.cli.study_file.recipe import Recipe
@@ -44,23 +43,8 @@ def run(
             "earlier": earlier and Table(file=str(earlier.resolve())),
         }
         with output.stdout_reserved(), opened(study, **overrides) as recipe:
-            result = _run_in_any_spelling(
-                recipe.spelled_like_store(),
-                same_simulator=same_simulator,
-                retry_failed=retry_failed,
-            )
+            result = _run(recipe, same_simulator=same_simulator, retry_failed=retry_failed)
         output.show(str(result), standing(result), as_json)
-
-
-def _run_in_any_spelling(recipe: Recipe, **options: Any) -> calib.Result:
-    """Only a run shows how the simulator spells its outputs. That run is stored, and is used."""
-    try:
-        return _run(recipe, **options)
-    except OutputMismatch:
-        respelled = recipe.spelled_like_store()
-        if respelled.observed_names() == recipe.observed_names():
-            raise
-    return _run(respelled, **options)
 
 
 def _run(recipe: Recipe, **options: Any) -> calib.Result:

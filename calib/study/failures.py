@@ -7,8 +7,9 @@ from typing import Any
 
 from calib.problem.goals.goal import Goal
 from calib.problem.goals.observations import Observations
-from calib.problem.goals.outputs import UNNAMED, Output, as_output, by_name
+from calib.problem.goals.outputs import Output, as_output
 from calib.records.runs import Run
+from calib.support.errors import OutputMismatch
 
 # Failures in a row after which the simulator is taken to be broken.
 PATIENCE_AT_FIRST = 8
@@ -30,9 +31,10 @@ def may_have_ended_early(goal: Goal, outputs: Any) -> bool:
     """Whether outputs that do not match the observations are merely too few."""
     if not isinstance(goal, Observations):
         return False
-    returned = by_name(outputs)
-    if len(returned) == len(goal.outputs) == 1 and UNNAMED in {*returned, *goal.outputs}:
-        returned = dict(zip(goal.outputs, returned.values(), strict=True))
+    try:
+        returned = goal.returned(outputs)
+    except OutputMismatch:
+        return False
     return returned.keys() < goal.outputs.keys() or any(
         _is_short(as_output(returned[name]), observed)
         for name, observed in goal.outputs.items()

@@ -17,6 +17,8 @@ from typing import Any
 
 import numpy as np
 
+from calib.support.labelled import as_pandas
+
 _AS_THEY_ARE = frozenset({type(None), str, bool, int, float})
 _MOST_BYTES_AS_TEXT = 1024  # of an array, so that small values stay readable in an SQLite shell
 
@@ -73,6 +75,7 @@ def _pack(value: Any) -> Any:
         return value
     if type(value) is np.ndarray:
         return _pack_array(value)
+    value = as_pandas(value)
     if isinstance(value, Mapping):
         if all(isinstance(key, str) and key != "$" for key in value):
             return {key: _pack(item) for key, item in value.items()}

@@ -14,7 +14,7 @@ def parameters_file(texts: Mapping[str, str], responses: Sequence[str], seed: in
     rows += [(1, f"ASV_{at}:{name}") for at, name in enumerate(responses, 1)]
     rows += [(len(texts), "derivative_variables")]
     rows += [(at, f"DVV_{at}:{name}") for at, name in enumerate(texts, 1)]
-    rows += [(0, "analysis_components"), (seed, "eval_id")]
+    rows += [(0, "analysis_components"), (seed, "eval_id"), (0, "metadata")]
     return "".join(f"{value:>43} {'_'.join(label.split())}\n" for value, label in rows)
 
 
@@ -26,8 +26,8 @@ def read_results(lines: list[str], names: Sequence[str]) -> dict[str, list[float
     values: list[float] = []
     labels: dict[int, str] = {}
     for at, line in enumerate(re.split(r"(?<!\S)\[", text, maxsplit=1)[0].split("\n"), 1):
-        for position, word in enumerate(line.split()):
-            is_label = position and len(values) - 1 not in labels and "**" not in word
+        for word in line.split():
+            is_label = values and len(values) - 1 not in labels and "**" not in word
             if is_label and not is_number(word):
                 labels[len(values) - 1] = word
             else:

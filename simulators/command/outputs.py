@@ -4,6 +4,7 @@ import contextlib
 import json
 import math
 from collections.abc import Mapping
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +21,10 @@ from .printed import OutputError
 from .process import STDOUT
 
 _KEYS = {  # by format, beside "file", "format" and "gaps"
-    "text": ("names",),
+    "text": ("names", "decimal", "separator"),
     "json": ("names",),
     "table": ("names", "index", *Options.__annotations__),
-    "pest": ("instructions",),
+    "pest": ("instructions", "additional_ins_delimiters"),
     "dakota": ("names",),
 }
 _SUFFIXES = {".json": "json", **dict.fromkeys((".csv", ".tsv", ".xlsx", ".parquet"), "table")}
@@ -79,16 +80,17 @@ class Output:
         return outputs
 
     def _from_text(self, path: Path) -> dict[str, Any]:
-        text = path.read_text(encoding="utf-8-sig", errors="replace")
+        text = path.read_text(encoding="utf-8-sig", errors="replace").replace("\ufeff", "")
         lines = text.removesuffix("\n").split("\n") if text else []
         if self.format == "pest":
-            values = pest_instructions.read(self.instructions, lines)
+            delimiters = self.settings.get("additional_ins_delimiters", "")
+            values = pest_instructions.read(self.instructions, lines, "".join(delimiters))
         elif self.format == "dakota":
             values = dakota.read_results(lines, self.names)
         elif (document := self._document(text)) is not None:
             return self._json(document)
         else:
-            values = free_text.read(lines, self.names)
+            values = free_text.read(lines, self.names, **self.options)
         return {
             name: found[0] if len(found) == 1 else np.array(found) for name, found in values.items()
         }
@@ -123,7 +125,7 @@ class Output:
 
     def _table(self, path: Path) -> dict[str, Any]:
         frame = read_table(path, **{"numbers": self.names, **self.options})
-        if frame.empty:
+        if frame.empty and not (self.index and self.settings.get("gaps")):
             raise OutputError("there is a header but no rows.")
         frame = frame.rename(columns=match_columns(frame, [*self.index, *self.names]))
         index = self.index if "index" in self.settings else self._usual_index(frame)
@@ -144,14 +146,23 @@ class Output:
         }
 
     def _usual_index(self, frame: pd.DataFrame) -> list[str]:
-        """The first column, if it holds dates or distinct labels, or has a name such as `day`."""
-        first = frame.iloc[:, 0]
-        distinct = len(first) > 1 and first.is_unique
-        labels = first.dtype.kind == "O" and distinct and "**" not in first.str.cat()
-        likely = labels or first.dtype.kind == "M" or name_key(first.name) in _INDEX_NAMES
-        return (
-            [first.name] if likely and first.name not in self.names and frame.shape[1] > 1 else []
-        )
+        """Labels that would else be lost. A study finds those that are among the outputs itself."""
+        others = [name for name in frame if name not in self.names and frame.shape[1] > 1]
+        if others[:1] == ["column 1"] and frame["column 1"].dtype.kind == "i":
+            frame, others = frame.iloc[:, 1:], others[1:]  # R and pandas number their rows
+        distinct = [name for name in others if len(frame) > 1 and frame[name].is_unique]
+        words = [n for n in others if frame[n].dtype.kind == "O" and not frame[n].hasnans]
+        words = [n for n in words if "**" not in frame[n].str.cat()]
+        dates = [name for name in others if frame[name].dtype.kind == "M"]
+        first = frame.columns[0]
+        if first in others and (first in dates or name_key(first) in _INDEX_NAMES):
+            return [first] if frame[first].is_unique else list(dict.fromkeys([first, *words]))
+        ahead = takewhile(lambda name: name in others, frame) if self.names else ()
+        ids = [name for name in ahead if frame[name].dtype.kind == "i"]
+        if labels := [name for name in distinct if name in (*dates, *words, *ids)]:
+            return labels[:1] if labels[0] == first else labels
+        both = [name for name in others if name in (*dates, *words, *ids)]
+        return both if len(frame) > 1 and both and not frame.duplicated(both).any() else []
 
     def _check_finite(self, name: str, value: Any) -> None:
         if isinstance(value, float) and math.isfinite(value):

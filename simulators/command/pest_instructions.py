@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from .printed import OutputError, number, place
 
-_FIRST_LINE = re.compile(r"\s*pif\s+([^\w\s\[\]():!&])\s*", re.IGNORECASE)
+_FIRST_LINE = re.compile(r"\s*[pj]if\s+([^\w\s\[\]():!&])\s*", re.IGNORECASE)
 _ITEMS = {
     "line": re.compile(r"l(?P<first>0*[1-9]\d*)", re.IGNORECASE),
     "tab": re.compile(r"t(?P<first>0*[1-9]\d*)", re.IGNORECASE),
@@ -14,7 +14,6 @@ _ITEMS = {
     "fixed": re.compile(r"\[(?P<name>.+)\](?P<first>0*[1-9]\d*):(?P<last>\d+)"),
     "overlap": re.compile(r"\((?P<name>.+)\)(?P<first>0*[1-9]\d*):(?P<last>\d+)"),
 }
-_WORD, _BLANKS = re.compile(r"[^\s,]+"), re.compile(r"[\s,]+")
 
 
 @dataclass(frozen=True)
@@ -68,9 +67,11 @@ def _item(word: str, mark: str, where: str) -> Item:
     )
 
 
-def read(instructions: list[list[Item]], lines: list[str]) -> dict[str, list[float]]:
+def read(
+    instructions: list[list[Item]], lines: list[str], delimiters: str = ""
+) -> dict[str, list[float]]:
     """The values of each output; a name that is read several times collects them in order."""
-    cursor = _Cursor(lines)
+    cursor = _Cursor(lines, delimiters)
     values: dict[str, list[float]] = {}
     steps = [(items, at) for items in instructions for at in range(len(items))]
     for done, (items, at) in enumerate(steps):
@@ -87,8 +88,11 @@ def read(instructions: list[list[Item]], lines: list[str]) -> dict[str, list[flo
 class _Cursor:
     """On line `row`, counted from 1, with `column` characters passed."""
 
-    def __init__(self, lines: list[str]) -> None:
+    def __init__(self, lines: list[str], delimiters: str) -> None:
         self.lines, self.row, self.column = lines, 0, 0
+        self.read_to = 0, 0  # the row and column at which the last number ended
+        blank = rf"\s,{re.escape(delimiters)}"
+        self.word, self.blanks = re.compile(f"[^{blank}]+"), re.compile(f"[{blank}]+")
 
     def follow(self, items: list[Item], at: int) -> str:
         """Carry out one item, and return the text that it reads, if any."""
@@ -108,6 +112,8 @@ class _Cursor:
                 f"{item.text!r} finds nothing after column {self.column} of {line[:120]!r}."
             )
         self.column = span[1]
+        if item.name:
+            self.read_to = self.row, span[0] + len(line[span[0] : span[1]].rstrip())
         return line[span[0] : span[1]].strip()
 
     def _find_line(self, items: list[Item]) -> None:
@@ -131,9 +137,15 @@ class _Cursor:
         if item.kind == "fixed":
             return (item.first - 1, item.last) if line[item.first - 1 : item.last].strip() else None
         if item.kind == "overlap":
-            spans = (word.span() for word in _WORD.finditer(line))
+            start = self.read_to[1] if self.read_to[0] == self.row else 0
+            if item.first <= start:
+                raise OutputError(
+                    f"{item.text!r} starts before the end of the previous number, which is in "
+                    f"column {start} of {line[:120]!r}."
+                )
+            spans = (word.span() for word in self.word.finditer(line, start))
             return next((s for s in spans if s[1] >= item.first and s[0] < item.last), None)
-        found = (_BLANKS if item.kind == "blank" else _WORD).search(line, self.column)
+        found = (self.blanks if item.kind == "blank" else self.word).search(line, self.column)
         if found and item.kind == "free" and following and following.kind == "marker":
             end = line.find(following.text, found.start() + 1)
             return found.start(), end if 0 <= end < found.end() else found.end()

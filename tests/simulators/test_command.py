@@ -78,7 +78,7 @@ print(x['a'] * x['b'], 'product', x['a'], file=open(sys.argv[2], 'w'))
         *("2", "variables", "0.3333333333333333", "a", "2", "b"),
         *("2", "functions", "1", "ASV_1:product", "1", "ASV_2:same"),
         *("2", "derivative_variables", "1", "DVV_1:a", "2", "DVV_2:b"),
-        *("0", "analysis_components", "9", "eval_id"),
+        *("0", "analysis_components", "9", "eval_id", "0", "metadata"),
     ]
 
 

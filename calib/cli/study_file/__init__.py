@@ -1,1 +1,4 @@
-"""A TOML study file, as the arguments of `calibrate` or `minimize`."""
+from calib.support.clashes import refuse_clash
+
+refuse_clash("simulators")
+refuse_clash("surrogates")

@@ -1,7 +1,7 @@
 """The tables that a study file names, with their headers spelled as the study spells them."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -10,30 +10,47 @@ import pandas as pd
 import calib
 from calib.analysis.run_table import BOOKKEEPING, run_table, split
 from calib.cli.study_file.schema import Observed, Table
-from calib.problem.goals.outputs import by_name
+from calib.problem.goals.outputs import by_name, simplest
 from simulators import match_columns, read_table
-from simulators.command.outputs import Output
-from simulators.command.printed import OutputError
 from simulators.tables.options import MAX_BYTES, check_size
 
 
 def observations(section: Observed) -> Any:
-    """Read as a program's table of outputs is, so that both find the same index."""
-    if section.values is not None:
-        return section.values
+    """What `observed=` takes. Which columns are labels is decided as for any frame."""
+    observed = _table(section) if section.file else section.values
+    if section.absent is not None and not (section.file and section.values):
+        return calib.Sparse(observed, section.absent)
+    if section.absent is not None:
+        observed = {name: calib.Sparse(one, section.absent) for name, one in observed.items()}
+    if not section.file or section.values is None:
+        return observed
+    for name in observed.keys() & section.values.keys():
+        raise ValueError(f"{name!r} is observed both in {section.file} and in values. Drop one.")
+    return observed | section.values
+
+
+def _table(section: Observed) -> dict[str, Any]:
     path = _existing(section.file)
-    settings = section.stated() | {"file": path.name, "format": "table", "gaps": True}
-    table = read_table(path, **section.stated("file", "names", "index"))
-    labels = [name for name in table if table[name].dtype.kind in "OM"]
-    found = _outputs(settings, path)
-    indexed = any(isinstance(output, pd.Series) for output in found.values())
-    if not indexed and "index" not in settings and len(table) > 1:
-        # Dates or labels need not come first, and rows must not be matched by position then.
-        distinct = [name for name in labels if table[name].nunique() == len(table)]
-        found = _outputs(settings | {"index": distinct[:1]}, path) if distinct else found
+    options = section.stated("file", "names", "index", "values", "absent")
+    table = read_table(path, **options, numbers=section.names, optional=section.index)
+    table = table.rename(columns=match_columns(table, [*section.index, *section.names]))
+    if "index" in section.stated():
+        table = table.set_index(section.index) if section.index else table
+        found = dict(table.select_dtypes(["number", "bool"]).items())
+    else:
+        found = by_name(table)
+    found = {name: found[name] if name in found else table[name] for name in section.names} or found
+    if table.empty or not found:
+        raise ValueError(f"{path.name} holds no numbers to fit.")
+    index = next(iter(found.values())).index
     if not section.names:
-        _refuse_passing_over(table[labels], found, path)
-    return found
+        _refuse_passing_over(table.drop(columns=simplest(index).names, errors="ignore"), path)
+    if index.names != [None]:
+        return {name: one.astype(float) for name, one in found.items()}
+    return {
+        name: one.to_numpy(float) if len(one) > 1 else float(one.iloc[0])
+        for name, one in found.items()
+    }
 
 
 def runs(table: Table, names: Iterable[str] = ()) -> pd.DataFrame:
@@ -53,29 +70,10 @@ def runs(table: Table, names: Iterable[str] = ()) -> pd.DataFrame:
     return frame.set_axis(columns, axis="columns")
 
 
-def respelled(named: Any, outputs: Any) -> Any:
-    """A mapping by output, with a header such as `In Bed` changed to the simulator's `in_bed`."""
-    if not isinstance(named, Mapping) or outputs is None:
-        return named
-    spelled = match_columns(named, [], optional=by_name(outputs))
-    return {spelled.get(name, name): value for name, value in named.items()}
-
-
-def _outputs(settings: dict[str, Any], path: Path) -> dict[str, Any]:
-    try:
-        return Output(settings, path.parent).read(path.parent)
-    except OutputError as error:
-        raise ValueError(str(error)) from None
-
-
-def _refuse_passing_over(labels: pd.DataFrame, found: dict[str, Any], path: Path) -> None:
+def _refuse_passing_over(unused: pd.DataFrame, path: Path) -> None:
     """A column of `12 mm` is text, but was hardly meant as a note."""
-    index = [
-        name for one in found.values() if isinstance(one, pd.Series) for name in one.index.names
-    ]
-    unused = labels.drop(columns=list(match_columns(labels, [], optional=index)))
-    for name, column in unused.select_dtypes(exclude=["datetime", "datetimetz"]).items():
-        for cell in column[column.astype(str).str.match(r"[<>]?\d")]:
+    for name, column in ((n, c) for n, c in unused.items() if c.dtype.kind == "O"):
+        for cell in column[column.astype(str).str.match(r"[<>]?\d", na=False)]:
             raise ValueError(
                 f"In {path.name}, the column {name!r} holds {cell!r}, which is not a number. "
                 "Correct it, or list the columns to fit in names."

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import chdir, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import pandas as pd
 
 import calib
 from calib.cli.study_file import code, data, schema
+from calib.problem.goals.alignment import split_sparse
 from calib.problem.goals.outputs import by_name
 from calib.records.store import Store
+from calib.support import plain
 from calib.support.errors import StoreError
 
 
@@ -24,15 +26,6 @@ class Recipe:
     earlier: pd.DataFrame | None
     store: Path
 
-    def spelled_like(self, outputs: Any) -> Self:
-        """With the observations named as in these outputs, where only the spelling differs."""
-        keys = self.study.keys() & {"observed", "scale", "noise"}
-        renamed = {key: data.respelled(self.study[key], outputs) for key in keys}
-        return replace(self, study=self.study | renamed)
-
-    def observed_names(self) -> list[str]:
-        return list(by_name(self.study.get("observed", {})))
-
     def stored(self) -> tuple[dict[str, Any], list[Any]]:
         """The facts and runs in the store, if there is one yet."""
         if not self.store.exists() or not self.store.stat().st_size:
@@ -42,10 +35,6 @@ class Recipe:
             return store.read()
         finally:
             store.close()
-
-    def spelled_like_store(self) -> Self:
-        outputs = (run.outputs for run in self.stored()[1] if run.outputs is not None)
-        return self.spelled_like(next(outputs, None))
 
 
 @contextmanager
@@ -59,8 +48,17 @@ def opened(path: Path, **overrides: Any) -> Iterator[Recipe]:
             recipe = _recipe(file, store)
         except (ValueError, OSError) as error:
             kind = StoreError if isinstance(error, StoreError) else ValueError
-            raise kind(f"{path}: {error}") from error
+            raise kind(f"{path}: {error}{_hidden_modules(error)}") from error
         yield recipe
+
+
+def _hidden_modules(error: Exception) -> str:
+    """calib's own packages are imported first, so a model cannot reach modules of their names."""
+    return "".join(
+        f" {name}.py has the name of a package that is installed with calib. Rename it."
+        for name in ("simulators", "surrogates")
+        if Path(f"{name}.py").is_file() and name in str(error)
+    )
 
 
 def _recipe(file: schema.StudyFile, store: Path) -> Recipe:
@@ -73,7 +71,7 @@ def _recipe(file: schema.StudyFile, store: Path) -> Recipe:
         "condition": file.condition and code.of_outputs(file.condition),
     }
     study |= _calibration(file, simulator) if file.minimize is None else _goal(file.minimize)
-    names = [*study["parameters"], *by_name(study.get("observed", {}))]
+    names = [*study["parameters"], *by_name(split_sparse(plain.copy(study.get("observed", {})))[0])]
     names += [study["objective"]] if isinstance(study.get("objective"), str) else []
     earlier = file.earlier and data.runs(file.earlier, names)
     # A command keeps its own time, so that its message can name the run's folder.
@@ -94,8 +92,16 @@ def _calibration(file: schema.StudyFile, simulator: Any) -> dict[str, Any]:
         observed = data.observations(file.observed)
     if observed is None or not by_name(observed):
         raise ValueError("There is nothing to aim at. Add [observed] to calibrate, or [minimize].")
-    stated = {"scale": file.scale, "noise": file.noise}
-    return {"observed": observed} | {key: data.respelled(stated[key], observed) for key in stated}
+    return {"observed": observed, "scale": file.scale, "noise": _with_priors("noise", file.noise)}
+
+
+def _with_priors(name: str, noise: Any) -> Any:
+    """A setting to learn may have a prior, written as a parameter's is."""
+    if not isinstance(noise, dict):
+        return noise
+    if isinstance(noise.get("prior"), str):
+        return code.parameter(name, noise)
+    return {key: _with_priors(f"{name}.{key}", value) for key, value in noise.items()}
 
 
 def _goal(section: schema.Minimize) -> dict[str, Any]:

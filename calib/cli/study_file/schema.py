@@ -58,12 +58,15 @@ class Observed(Table):
     file: str = ""
     names: Names = []
     index: Names = []
+    absent: float | None = None
     values: Any = None
 
     @model_validator(mode="after")
-    def _one_source(self) -> Self:
-        if (self.values is None) != bool(self.file) or (not self.file and self.stated("values")):
-            raise ValueError("Give either a file, with its options, or values.")
+    def _has_a_source(self) -> Self:
+        if not self.file and (self.values is None or self.stated("values", "absent")):
+            raise ValueError("Give a file, with its options, or values, or both.")
+        if self.file and not isinstance(self.values, dict | None):
+            raise ValueError("Beside a file, values needs names, as in values = { peak = 120 }.")
         return self
 
 

@@ -23,4 +23,6 @@ def from_description(description: dict[str, Any]) -> Goal:
         return StoredObjective(**description)
     stored = description.get("noise", {})
     noise = {name: family for name, family in stored.items() if is_built_in(family)}
-    return Observations(description["observed"], description["scale"], noise)
+    goal = Observations(description["observed"], description["scale"], noise)
+    goal.keeps_order = True
+    return goal

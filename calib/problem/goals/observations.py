@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from calib.problem.goals import stating
-from calib.problem.goals.alignment import align
+from calib.problem.goals.alignment import align, respelled, split_sparse
 from calib.problem.goals.goal import Goal
 from calib.problem.goals.groups import Groups
 from calib.problem.goals.noise import Noise
 from calib.problem.goals.output_error import OutputError
-from calib.problem.goals.outputs import UNNAMED, Output, as_output, by_name, is_named
+from calib.problem.goals.outputs import UNNAMED, Output, as_output, by_name, is_named, simplest
 from calib.support import plain
 from calib.support.arrays import Array
 from calib.support.errors import OutputMismatch, listing, suggestion
@@ -35,15 +35,24 @@ class Observations(Goal):
         of_mean: Whether it is an `Interval` for the mean, which the simulator's noise is not in.
     """
 
+    keeps_order = False  # a store's runs were matched once, and must open as they were
     offset: Array  # the observed values, without the missing ones
 
     def __init__(self, observed: Any, scale: Any = None, noise: Any = None) -> None:
         _check_size(observed)
         self._given = plain.copy(stating.plain_intervals(observed))
-        self._observed, intervals = stating.split_intervals(self._given)
+        bare, absent = split_sparse(self._given)
+        _check_size(bare)
+        self._observed, intervals = stating.split_intervals(bare)
         self._given_scale = plain.copy(scale)
         named = by_name(self._observed)
         self.outputs = {name: _observation(name, named[name]) for name in sorted(named)}
+        self._absent = {
+            name: value
+            for start, value in absent.items()
+            for name in named
+            if f"{name}.".startswith(start)
+        }
         self.present = {name: ~np.isnan(o.values.ravel()) for name, o in self.outputs.items()}
         counts = [int(present.sum()) for present in self.present.values()]
         if sum(counts) == 0:
@@ -75,13 +84,16 @@ class Observations(Goal):
         self._unscaled = [part for part in self.slices.values() if self._scale[part.start] == 0]
 
     def values(self, outputs: Any, objective: float | None) -> Array:
-        returned = self._matched_names(outputs)
+        returned = self.returned(outputs)
         if self._single_numbers:  # of which there may be 100,000
             numbers = list(map(returned.get, self.slices))
             if {float, int}.issuperset(map(type, numbers)):
                 return np.array(numbers, float)
-        parts = []
+        parts, others = [], {n: v for n, v in returned.items() if n not in self.outputs}
         for name in self.slices:
+            if name not in returned and name in self._absent:
+                parts.append(np.full(self.present[name].sum(), self._absent[name]))
+                continue
             if name not in returned:
                 raise OutputMismatch(
                     f"{name!r} was observed, but the simulator returned {listing(returned)}."
@@ -93,7 +105,8 @@ class Observations(Goal):
                     f"Output {name!r} is {returned[name]!r:.200}, but must be a number, an array "
                     "of numbers or a pandas Series."
                 )
-            parts.append(align(name, simulated, self.outputs[name], self.present[name]))
+            observed, absent = (self.outputs[name], self.present[name]), self._absent.get(name)
+            parts.append(align(name, simulated, *observed, others, absent, self.keeps_order))
         return np.concatenate(parts)
 
     def loss(self, outcomes: Array) -> Array:
@@ -126,24 +139,34 @@ class Observations(Goal):
         labels: list[Any] = []
         for name in self.slices:
             index, present = self.outputs[name].index, self.present[name]
-            labels += (np.flatnonzero(present) if index is None else index[present]).tolist()
+            labels += (
+                np.flatnonzero(present) if index is None else simplest(index)[present]
+            ).tolist()
             names += [name] * int(present.sum())
         index = pd.Series(labels, dtype=object)
         return pd.DataFrame({"output": names, "index": index, "observed": self.offset})
 
-    def _matched_names(self, outputs: Any) -> dict[str, Any]:
-        returned = by_name(outputs)
+    def returned(self, outputs: Any) -> dict[str, Any]:
+        """A run's outputs by name, where those that were observed have the observations' names."""
+        returned = respelled(by_name(outputs), self.outputs)
         if is_named(outputs) == is_named(self._observed):
             return returned
         # A Series with names as its index stands for a mapping of numbers, on either side.
-        if isinstance(outputs, pd.Series) and all(name in outputs.index for name in self.slices):
-            return outputs.to_dict()
+        if isinstance(outputs, pd.Series) and outputs.index.is_unique and self._single_numbers:
+            numbers = respelled({str(label): one for label, one in outputs.items()}, self.outputs)
+            if all(name in numbers or name in self._absent for name in self.slices) and (
+                numbers.keys() & self.slices.keys()
+            ):
+                return numbers
         if isinstance(self._observed, pd.Series) and isinstance(outputs, Mapping):
             labels = self._observed.index[self.present[UNNAMED]].unique()
-            if all(label in outputs for label in labels):
-                return {UNNAMED: pd.Series({label: outputs[label] for label in labels})}
-            if str(self._observed.name) in returned:
-                return {UNNAMED: returned[str(self._observed.name)]}
+            numbers = respelled({str(key): one for key, one in outputs.items()}, map(str, labels))
+            found = {label: numbers[str(label)] for label in labels if str(label) in numbers}
+            if len(found) == len(labels) or (found and self._absent):
+                return {UNNAMED: pd.Series(found)}
+            returned = respelled(returned, [name := str(self._observed.name)])
+            if name in returned:
+                return returned | {UNNAMED: returned[name]}
         if len(returned) == len(self.outputs) == 1:
             return dict(zip(self.outputs, returned.values(), strict=True))
         if not is_named(self._observed):
@@ -156,7 +179,7 @@ class Observations(Goal):
     def _stated_scale(self) -> Array:
         given = self._given_scale
         if is_named(given):
-            given = by_name(given)
+            given = respelled(by_name(given), self.outputs)
             self._check_names("scale", given)
         else:
             given = {} if given is None else dict.fromkeys(self.outputs, given)
@@ -178,7 +201,7 @@ class Observations(Goal):
             return dict.fromkeys(
                 (n for n in self.outputs if n not in intervals), stating.parse(noise)
             )
-        named = dict(stating.named_families(noise))
+        named = respelled(dict(stating.named_families(noise)), self.outputs)
         for name in named.keys() & intervals.keys():
             raise ValueError(f"{name!r} is an Interval, which states its error. Drop its noise.")
         self._check_names("noise", named)
@@ -227,7 +250,9 @@ class Observations(Goal):
             values = numbers.values
         else:
             try:
-                values = align(name, numbers, self.outputs[name], self.present[name])
+                values = align(
+                    name, numbers, self.outputs[name], self.present[name], {}, None, True
+                )
             except OutputMismatch:
                 values = np.array([np.nan])
         if not (np.isfinite(values) & ((values > 0) | (what == "below"))).all():
