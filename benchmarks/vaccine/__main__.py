@@ -17,6 +17,7 @@ def paper_tables() -> None:
     show("Table 1: relative error in per cent", tables.table_1())
     show("Table 2: the same on held-out points, by the share trained on", tables.table_2())
     show("Table 3: the best allocation of HSAGA on each fitness", tables.table_3())
+    print("The contact level was fitted to the paper's cases, so agreeing with them tests nothing.")
     show("Table 5: Spearman correlation on training points", tables.table_5(), 4)
     show("Fidelity on held-out points", tables.held_out(), 4)
     seconds = tables.predictions("thq").attrs["network seconds"]

@@ -35,9 +35,9 @@ def shares(name: str, weights: Any) -> tuple[float, ...]:
     return tuple(weight / sum(checked) for weight in checked)
 
 
-def dose_counts(doses: Any, group_sizes: Sequence[int]) -> tuple[int, ...]:
+def dose_counts(name: str, doses: Any, group_sizes: Sequence[int]) -> tuple[int, ...]:
     """Doses by age group, rounded to whole people."""
     return tuple(
-        round(number(f"doses for {group!r} (a group of {size:,} people)", count, 0, size))
-        for group, size, count in zip(AGE_GROUPS, group_sizes, by_age("doses", doses), strict=True)
+        round(number(f"{name} for {group!r} (a group of {size:,} people)", count, 0, size))
+        for group, size, count in zip(AGE_GROUPS, group_sizes, by_age(name, doses), strict=True)
     )

@@ -11,7 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .residents import Residents
+
 AGE_GROUPS = ("preschool", "elementary", "middle", "high", "young_adult", "adult", "elderly")
+FIRST_AGES = np.array([0, 6, 13, 16, 19, 30, 65])
 CHILD_GROUPS = 4  # the first four age groups are children
 HOUSEHOLDS_PER_CLUSTER = 4
 NEIGHBOURHOODS_PER_COMMUNITY = 4
@@ -79,15 +82,27 @@ class Population(NamedTuple):
     day_group_start: np.ndarray  # into `day_members`
     day_members: np.ndarray
 
+    @property
+    def community(self) -> np.ndarray:
+        """By person."""
+        return self.neighbourhood[self.household] // NEIGHBOURHOODS_PER_COMMUNITY
+
+
+def age_groups(residents: Residents) -> np.ndarray:
+    return (FIRST_AGES.searchsorted(residents.table["age"], "right") - 1).astype(np.int8)
+
 
 @lru_cache(maxsize=2)
-def build_population(census: Census) -> Population:
+def build_population(census: Census, residents: Residents | None) -> Population:
     """The population of a census: the same in every process, built once in each, read-only."""
     rng = np.random.default_rng(census.seed)
-    household_start = _household_starts(census, rng)
+    household_start = residents.household_start if residents else _household_starts(census, rng)
     households = len(household_start) - 1
     household = np.repeat(np.arange(households, dtype=np.int32), np.diff(household_start))
-    age = _ages(census, np.arange(census.people) - household_start[household], rng)
+    if residents:
+        age = age_groups(residents)
+    else:
+        age = _ages(census, np.arange(census.people) - household_start[household], rng)
 
     neighbourhoods = census.communities * NEIGHBOURHOODS_PER_COMMUNITY
     cluster = np.arange(households) // HOUSEHOLDS_PER_CLUSTER
@@ -99,6 +114,11 @@ def build_population(census: Census) -> Population:
     for group, size in enumerate(census.group_sizes):
         rank[age == group] = rng.permutation(size)
 
+    kinds = daytime_kinds(age, census.out_of_school, rng)
+    if residents:
+        adult, employed = age >= CHILD_GROUPS, residents.employed
+        kinds[adult & (employed == 0)], kinds[adult & (employed == 1)] = -1, Kind.WORKGROUP
+
     population = Population(
         age,
         rank,
@@ -106,7 +126,7 @@ def build_population(census: Census) -> Population:
         household_start,
         neighbourhood,
         household_start[first_household],
-        *_day_groups(census, _daytime_kinds(census, age, rng), community, rng),
+        *day_groups(census, kinds, community, rng),
     )
     for array in population:
         array.setflags(write=False)
@@ -134,20 +154,20 @@ def _ages(census: Census, place_in_household: np.ndarray, rng: np.random.Generat
     return age
 
 
-def _daytime_kinds(census: Census, age: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def daytime_kinds(age: np.ndarray, out_of_school: float, rng: np.random.Generator) -> np.ndarray:
     """Where each person spends the day: a `Kind`, or -1 at home."""
     schools = [Kind.ELEMENTARY_SCHOOL, Kind.MIDDLE_SCHOOL, Kind.HIGH_SCHOOL]
     kind = np.array([-1, *schools, Kind.WORKGROUP, Kind.WORKGROUP, -1], np.int8)[age]
-    kind[np.isin(kind, schools) & (rng.random(len(age)) < census.out_of_school)] = -1
+    kind[np.isin(kind, schools) & (rng.random(len(age)) < out_of_school)] = -1
     kind[age == 0] = rng.choice(
         [Kind.PLAYGROUP, Kind.DAYCARE, Kind.KINDERGARTEN],
-        census.group_sizes[0],
+        np.count_nonzero(age == 0),
         p=[20 / 34, 7 / 34, 7 / 34],
     )
     return kind
 
 
-def _day_groups(
+def day_groups(
     census: Census, daytime_kind: np.ndarray, community: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Cut those who attend each kind of group, in order of place, into groups of equal size."""

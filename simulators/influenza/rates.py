@@ -14,17 +14,18 @@ class Rate(NamedTuple):
     high: float
 
 
+LAST_DAY = 10_000
 RATES = {
     "p_trans": Rate(0.1, 0, 1),
     "contact_level": Rate(0.817, 0, 10),  # fitted: see benchmarks/influenza_fit.py
     "latent_days": Rate(1.9, 1, 60),
     "infectious_days": Rate(4.1, 1, 60),
-    "vaccine_day": Rate(30, 0, 10_000),
+    "vaccine_day": Rate(30, 0, LAST_DAY),
     "ve_s": Rate(0.9, 0, 1),
     "ve_i": Rate(0.9, 0, 1),
     "travel": Rate(0.02, 0, 1),
     "imported_share": Rate(0.002, 0, 1),
-    "import_days": Rate(140, 1, 10_000),
+    "import_days": Rate(140, 1, LAST_DAY),
     **{f"{kind.name.lower()}_contact": Rate(1.0, 0, 20) for kind in Kind},
 }
 
@@ -46,16 +47,35 @@ _CONTACT = {
 CONTACT = np.array([np.broadcast_to(np.array(_CONTACT[k]), (2, len(AGE_GROUPS))) for k in Kind])
 REFERENCE_COMMUNITY = 2000  # the size that those chances are stated for
 
+# On schedules a chance is for so many hours together, and visitors mix as a household does.
+HOURS = np.array([12, 12, 1, 1, 7, 7, 7, 7, 7, 7, 8])
+PERIODS_A_DAY = (24 / HOURS)[:, None, None]
+PUBLIC_CONTACT = 0.0106  # gives FluTE's total: see benchmarks/influenza_mixing.py
+SCHEDULED_LEVEL = 1.92  # the default `contact_level`, fitted there too
+SCHEDULED_CONTACT = CONTACT.copy()
+SCHEDULED_CONTACT[Kind.HOUSEHOLD_CLUSTER] = CONTACT[Kind.HOUSEHOLD]
+SCHEDULED_CONTACT[[Kind.NEIGHBOURHOOD, Kind.COMMUNITY]] = PUBLIC_CONTACT
 
-def hazards(rates: Mapping[str, float], community_size: float) -> np.ndarray:
-    """`-log(1 - p)`, where p is the chance that one case infects one person in one period.
 
-    Axes: kind of group, case is adult, case is vaccinated, age at risk, at risk is vaccinated.
-    """
+def contact_chances(
+    rates: Mapping[str, float], community_size: float, scheduled: bool
+) -> np.ndarray:
+    """Axes: kind of group, case is adult, age at risk."""
     scale = np.array([rates[f"{kind.name.lower()}_contact"] for kind in Kind])
     scale[[Kind.NEIGHBOURHOOD, Kind.COMMUNITY]] *= REFERENCE_COMMUNITY / community_size
-    contact = np.minimum(1, rates["contact_level"] * scale[:, None, None] * CONTACT)
+    table = SCHEDULED_CONTACT if scheduled else CONTACT
+    return np.minimum(1, rates["contact_level"] * scale[:, None, None] * table)
+
+
+def hazards(rates: Mapping[str, float], community_size: float, scheduled: bool) -> np.ndarray:
+    """`-log(1 - p)`, where p is the chance that one case infects one person in one period.
+
+    On schedules the period is 24 hours together.
+    Axes: kind of group, case is adult, case is vaccinated, age at risk, at risk is vaccinated.
+    """
+    contact = contact_chances(rates, community_size, scheduled)
     infectiousness, susceptibility = [1, 1 - rates["ve_i"]], [1, 1 - rates["ve_s"]]
     chance = rates["p_trans"] * np.einsum("kca,i,s->kcias", contact, infectiousness, susceptibility)
     # A certain infection would need infinitely many draws.
-    return np.ascontiguousarray(-np.log1p(-np.minimum(chance, 1 - 1e-9)))
+    hazard = np.ascontiguousarray(-np.log1p(-np.minimum(chance, 1 - 1e-9)))
+    return hazard * PERIODS_A_DAY[..., None, None] if scheduled else hazard

@@ -9,12 +9,31 @@ from hypothesis import strategies as st
 
 from simulators import Influenza
 from simulators.influenza.population import Kind, build_population
-from simulators.influenza.rates import CONTACT, RATES
+from simulators.influenza.rates import CONTACT, PUBLIC_CONTACT, RATES
+from simulators.schedules import Generator, diaries_from_table
 
 PLAN = np.array([0, 0.97, 0.79, 0.74, 0, 0, 0]) / 22.12  # doses per person, as published
 
 
-def pairwise_epidemic(model, params, rng):
+def dose_days(p, age, rng):
+    """The day of each person's dose, or infinity."""
+    days = np.full(len(age), np.inf)
+    for group, (first, later) in enumerate(zip(p["doses"], p["later_doses"], strict=True)):
+        dates = [
+            start + np.ceil(np.arange(1, count + 1) * p["rollout_days"] / max(count, 1)) - 1
+            for start, count in [(p["vaccine_day"], first), (p["later_day"], later)]
+        ]
+        days[rng.choice(np.flatnonzero(age == group), first + later, replace=False)] = np.hstack(
+            dates
+        )
+    return days
+
+
+def during(p, measure, day):
+    return 0 <= day - p[f"{measure}_day"] < p[f"{measure}_days"]
+
+
+def pairwise_epidemic(model, params, rng, days_off=(), holidays=()):
     """The model as its page describes it: a coin for every pair, group and period."""
     p, who, n = {**model.defaults, **params}, model.population, model.people
     neighbourhood = who.neighbourhood[who.household]
@@ -22,9 +41,8 @@ def pairwise_epidemic(model, params, rng):
     scale = np.array([p[f"{kind.name.lower()}_contact"] for kind in Kind]) * p["contact_level"]
     scale[2:4] *= 2000 / (n / (home[3].max() + 1))
     contact = np.minimum(1, scale[:, None, None] * CONTACT)[:, :, who.age]
-    dosed = np.zeros(n, bool)
-    for age, doses in enumerate(p["doses"]):
-        dosed[rng.choice(np.flatnonzero(who.age == age), doses, replace=False)] = True
+    dosed = dose_days(p, who.age, rng)
+    treated = rng.random(n) < p["antiviral_share"]
     latent = rng.choice([1, 2, 3], n, p=[0.3, 0.5, 0.2])
     recovery = latent + rng.choice([3, 4, 5, 6], n, p=[0.3, 0.4, 0.2, 0.1])
     infected = np.full(n, np.inf)
@@ -37,14 +55,20 @@ def pairwise_epidemic(model, params, rng):
         meetings += [(2, by_day, home[2]), (3, by_day // 4, home[3])]
         group = np.where(who.day_group[cases] < 0, -2, who.day_group[cases])
         meetings.append((who.day_group_kind[who.day_group[cases]], group, who.day_group))
-        source = 1 - p["ve_i"] * (dosed[cases] & (infected[cases] >= p["vaccine_day"]))
-        target = 1 - p["ve_s"] * (dosed & (day >= p["vaccine_day"]))
+        source = 1 - p["ve_i"] * (infected[cases] >= dosed[cases])
+        target = 1 - p["ve_s"] * (day >= dosed)
+        on_drugs = treated[cases] & (day > (infected + latent)[cases])
+        kept = np.ones(len(Kind))
+        kept[[1, 2, 3, 10]] -= p["distancing"] * during(p, "distancing", day)
+        kept[4:10] *= not during(p, "closure", day) and day not in holidays
+        kept[4:] *= day not in days_off
         adult = (who.age[cases] >= 4).astype(int)
         for kind, theirs, everyones in meetings:
             i, j = np.nonzero(theirs[:, None] == everyones)
             kinds = np.broadcast_to(kind, len(cases))
             chance = p["p_trans"] * contact[kinds[i], adult[i], j] * source[i] * target[j]
-            hit = j[rng.random(len(j)) < chance]
+            exposure = kept[kinds[i]] * (1 - p["antiviral_effect"] * on_drugs[i])
+            hit = j[rng.random(len(j)) > (1 - chance) ** exposure]
             infected[hit] = np.minimum(infected[hit], day)
     return np.where(np.isfinite(infected), infected, -1).astype(int)
 
@@ -77,6 +101,135 @@ def test_agrees_with_a_coin_for_every_pair(params):
     assert np.abs(standard_scores(model, plain, fast)).max() < 4
     wrong = {**params, "p_trans": 1.3 * params.get("p_trans", 0.1)}
     other = [model.infection_days(wrong, seed) for seed in range(500)]
+    assert np.abs(standard_scores(model, plain, other)).max() > 4
+
+
+STAGED = {"doses": [20, 30, 0, 10, 40, 0, 20], "vaccine_day": 2, "rollout_days": 8}
+STAGED |= {"later_doses": [0, 10, 10, 0, 0, 150, 0], "later_day": 9}
+TIMED = {"closure_day": 7, "closure_days": 4, "distancing": 0.8, "distancing_day": 9}
+TIMED |= {"distancing_days": 6, "antiviral_share": 0.5}
+
+
+@pytest.mark.parametrize("measures", [STAGED, TIMED])
+def test_the_calendar_agrees_with_a_coin_for_every_pair(measures):
+    settings = {"community_size": 100, "days": 20, "imported_share": 0.04, "import_days": 1}
+    calendar = {"weekends": True, "first_day": "Thu", "school_holidays": [(14, 15)]}
+    model, rng = Influenza(400, p_trans=0.2, **settings, **calendar), np.random.default_rng(0)
+    off = [2, 3, 9, 10, 16, 17]
+    plain = [pairwise_epidemic(model, measures, rng, off, [14, 15]) for _ in range(100)]
+    fast = [model.infection_days(measures, seed) for seed in range(500)]
+    assert np.abs(standard_scores(model, plain, fast)).max() < 4
+    always_open = Influenza(400, p_trans=0.2, **settings)
+    other = [always_open.infection_days(measures, seed) for seed in range(500)]
+    assert np.abs(standard_scores(model, plain, other)).max() > 4
+
+
+# Where each kind of person is in the six four-hour watches of a weekday, and of a weekend day.
+ROUTINES = [
+    ("home school school home outdoors home", "home home other_home gym home home"),
+    ("home workplace workplace gym home home", "home outdoors gym other_home home home"),
+    ("home home school workplace workplace walking", "home workplace home home gym gym"),
+    ("home other_home outdoors gym gym home", "home home outdoors other_home other_home home"),
+]
+WATCHES = np.array([[day.split() for day in routine] for routine in ROUTINES])
+
+
+class Routines(Generator):
+    """Gives each person the routine that their number of children names."""
+
+    def _fit(self, diaries, rng):
+        self.days = diaries.days
+
+    def _generate(self, people, rng):
+        people = people.reindex(columns=["children", "day"])
+        weekend = people["day"].isin(["saturday", "sunday"]).to_numpy()
+        return self.days.take(2 * people["children"].fillna(0).to_numpy(int) + weekend)
+
+
+def scheduled_town(**settings):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"age": rng.integers(0, 80, 300), "household": rng.integers(120, size=300)}
+    )
+    table["children"] = rng.integers(len(ROUTINES), size=len(table))
+    episodes = pd.DataFrame({"person": np.arange(8).repeat(6), "location": WATCHES.ravel()})
+    generator = Routines().fit(diaries_from_table(episodes.assign(activity="a", minutes=240)))
+    return Influenza(table, schedules=generator, community_size=100, **settings), table
+
+
+def pairwise_on_schedules(model, table, params, rng):
+    """A coin for every pair in the same venue in the same watch."""
+    p, who, n = {**model.defaults, **params}, model.population, model.people
+    job = model._residents.by_row(model._agents()[1].job)
+    adult, neighbourhood = (who.age >= 4).astype(int), who.neighbourhood[who.household]
+    scale = np.array([p[f"{kind.name.lower()}_contact"] for kind in Kind]) * p["contact_level"]
+    scale[2:4] *= 2000 / 100
+    chances = CONTACT.copy()
+    chances[1], chances[2:4] = CONTACT[0], PUBLIC_CONTACT
+    contact = np.minimum(1, scale[:, None, None] * chances)
+    hours = np.array([12, 12, 1, 1, 7, 7, 7, 7, 7, 7, 8])
+    dosed, treated = dose_days(p, who.age, rng), rng.random(n) < p["antiviral_share"]
+    latent = rng.choice([1, 2, 3], n, p=[0.3, 0.5, 0.2])
+    recovery = latent + rng.choice([3, 4, 5, 6], n, p=[0.3, 0.4, 0.2, 0.1])
+    infected = np.full(n, np.inf)
+    infected[rng.integers(n, size=round(p["imported_share"] * n))] = 0
+    for day in range(model.days):
+        cases = np.flatnonzero((infected + latent <= day) & (day < infected + recovery))
+        place = WATCHES[table["children"], int(day % 7 >= 5)].T
+        if during(p, "closure", day):
+            place = np.where(place == "school", "home", place)
+        kind, venue = np.full(place.shape, -1), np.zeros(place.shape, int)
+        for there, its_kind, number in [
+            (place == "home", 0, who.household),
+            (place == "other_home", 0, who.household + 1),
+            (place == "outdoors", 2, neighbourhood),
+            (place == "gym", 3, neighbourhood // 4),
+            ((place == "school") & (adult == 1), 3, neighbourhood // 4 + 1000),
+            ((place == "school") & (adult == 0), who.day_group_kind[who.day_group], who.day_group),
+            (place == "workplace", 10, job),
+        ]:
+            kind, venue = np.where(there, its_kind, kind), np.where(there, number, venue)
+        away = rng.random(len(cases)) < p["travel"]
+        trip = rng.integers(neighbourhood.max() + 1, size=len(cases))
+        theirs = np.where(away & (kind[:, cases] == 2), trip, venue[:, cases])
+        theirs = np.where(away & (kind[:, cases] == 3), theirs // 1000 * 1000 + trip // 4, theirs)
+        same = (theirs[..., None] == venue[:, None]) & (kind[:, cases, None] == kind[:, None])
+        watch, i, j = np.nonzero(same & (kind[:, None] >= 0))
+        i, kind = cases[i], kind[watch, j]
+        kind[(kind == 0) & (who.household[i] != who.household[j])] = 1
+        chance = p["p_trans"] * contact[kind, adult[i], who.age[j]]
+        chance *= (1 - p["ve_i"] * (infected[i] >= dosed[i])) * (1 - p["ve_s"] * (day >= dosed[j]))
+        exposure = 4 / hours[kind]
+        exposure *= 1 - p["distancing"] * during(p, "distancing", day) * np.isin(
+            kind, [1, 2, 3, 10]
+        )
+        exposure *= 1 - p["antiviral_effect"] * (treated[i] & (day > infected[i] + latent[i]))
+        hit = j[rng.random(len(j)) > (1 - chance) ** exposure]
+        infected[hit] = np.minimum(infected[hit], day)
+    return np.where(np.isfinite(infected), infected, -1).astype(int)
+
+
+def only(*kinds):
+    return {f"{kind.name.lower()}_contact": 0 for kind in Kind if kind not in kinds}
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"p_trans": 0.3, **only(0, 1), "closure_day": 3, "closure_days": 9},
+        {"p_trans": 0.25, **only(*range(4, 11))},
+        {"p_trans": 0.03, **only(2, 3), "travel": 0.4},
+        {"p_trans": 0.04, **TIMED, "doses": [5, 5, 0, 0, 10, 60, 20], "vaccine_day": 4},
+    ],
+)
+def test_schedules_agree_with_a_coin_for_every_pair_in_a_venue(params):
+    model, table = scheduled_town(days=20, imported_share=0.05, import_days=1, contact_level=1)
+    rng = np.random.default_rng(0)
+    plain = [pairwise_on_schedules(model, table, params, rng) for _ in range(60)]
+    fast = [model.infection_days(params, seed) for seed in range(400)]
+    assert np.abs(standard_scores(model, plain, fast)).max() < 4
+    wrong = {**params, "p_trans": 1.5 * params["p_trans"]}
+    other = [model.infection_days(wrong, seed) for seed in range(400)]
     assert np.abs(standard_scores(model, plain, other)).max() > 4
 
 
