@@ -110,7 +110,13 @@ class Schedules:
         known = None if diaries is None else read_diaries(diaries)
         if isinstance(people, str | PathLike):
             features = (known or bundled()[0]).people.columns
-            people = read_table(people, [], optional=[*features, *SURVEY_COLUMNS])
+            table = read_table(people, [], optional=[*features, *SURVEY_COLUMNS])
+            if table.columns.empty:
+                raise ValueError(
+                    f"{people} has none of the diaries' features, {list(features)}. Name its "
+                    "columns so, or give a number of people."
+                )
+            people = table
         return cls(known, people=people, day=day)
 
     def generator(self, params: Mapping[str, float] | None = None) -> StratifiedForest:

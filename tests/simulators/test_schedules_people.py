@@ -156,6 +156,9 @@ def test_the_study_files_form_reads_diaries_and_people():
     assert (
         len({str(s.fingerprint()) for s in (simulator, Schedules(diaries, people=4), other)}) == 3
     )
+    Path("names.csv").write_text("name,years\na,31\n")
+    with pytest.raises(ValueError, match="none of the diaries' features"):
+        Schedules.from_file("diaries.csv", people="names.csv")
     with pytest.raises(ValueError, match="no diary is of such a day"):
         Schedules(survey(IDLE, day="mon"), day="weekend")
 
