@@ -3,20 +3,23 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import parallel
-from benchmarks.parallel import soak, speed
+from benchmarks.parallel import memory, recognition, soak, speed
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=parallel.__doc__)
-    parser.add_argument("--only", choices=["speed", "soak"])
+    parser.add_argument("--only", choices=["speed", "soak", "memory", "recognition"])
     parser.add_argument("--seeds", type=int, default=1)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        if options.only != "soak":
+        if options.only in (None, "speed"):
             table = speed.measure(folder, options.seeds)
             print(table.round(3).to_string(), flush=True)
-        if options.only != "speed":
+        for name, module in {"memory": memory, "recognition": recognition}.items():
+            if options.only in (None, name):
+                print(module.measure(folder).round(2).to_string(), flush=True)
+        if options.only in (None, "soak"):
             print("\nSoak:", soak.soak(folder / "soak", runs=1000, kills=20))
             print("\nFull disk:", soak.fill_disk(folder / "full", runs=60))
 

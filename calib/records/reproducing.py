@@ -44,34 +44,41 @@ class Finding:
 
 def examine(reference: Reference, again: Callable[[], Any], *, frugal: bool = False) -> Finding:
     """Compare `again()` with the reference. If `frugal`, a difference within noise is let pass."""
-    runs, before = [again()], reference.measure(reference.outputs)
+    runs = [again()]
+    before, now = reference.measure(reference.outputs), reference.measure(runs[0])
     assert before is not None
-    now = reference.measure(runs[0])
-    moved = differences(reference.outputs, runs[0], missing_too=now is None)
     matters = now is None or now.shape != before.shape or not _close(before, now).all()
+    moved = differences(reference.outputs, runs[0], missing_too=matters)
     unsteady = set(reference.unsteady)
-    if moved.keys() - unsteady:
+    plausible = matters and _SUSPICIOUS < _chance(reference, before, [now]) < 1
+    while steady := [name for name in moved if name not in unsteady]:
         if matters and reference.deterministic:
-            return Finding(next(text for name, text in moved.items() if name not in unsteady))
-        plausible = not matters or _SUSPICIOUS < _chance(reference, before, [now]) < 1
-        while not (frugal and plausible) and (steady := [n for n in moved if n not in unsteady]):
-            firm = [name for name in steady if not _is_coarse(runs[0], name)]
-            if len(runs) > 1 and (firm or len(runs) == _MOST_RUNS):
-                if firm or reference.edited or not _is_familiar(reference, before, now):
-                    return Finding(moved[(firm or steady)[0]])
-                break
-            runs.append(again())
-            unsteady |= differences(runs[0], runs[-1]).keys()
-    measures = [reference.measure(outputs) for outputs in runs]
-    while matters and (chance := _chance(reference, before, measures)) < _SUSPICIOUS:
-        if any(_is_familiar(reference, before, one) for one in measures):
+            return Finding(moved[steady[0]])
+        if frugal and plausible:
+            break
+        if len(runs) > 1 and (firm := [name for name in steady if not _is_coarse(runs[0], name)]):
+            return Finding(moved[firm[0]])
+        if len(runs) == _MOST_RUNS:
+            if reference.edited or not _is_familiar(reference, before, [now]):
+                return Finding(moved[steady[0]])
+            break
+        runs.append(again())
+        unsteady |= differences(runs[0], runs[-1]).keys()
+    if matters and _is_beyond_noise(reference, before, list(map(reference.measure, runs)), again):
+        return Finding(f"{next(iter(moved.values()), 'the loss differs')}, far beyond its noise")
+    return Finding(None, matters, unsteady)
+
+
+def _is_beyond_noise(
+    reference: Reference, before: Array, measures: list[Array | None], again: Callable[[], Any]
+) -> bool:
+    while (chance := _chance(reference, before, measures)) < _SUSPICIOUS:
+        if _is_familiar(reference, before, measures):
             break
         if len(measures) == _MOST_RUNS:
-            if chance < _DAMNING:
-                return Finding(f"{_largest(moved)}, which is far beyond its noise")
-            break
+            return chance < _DAMNING
         measures.append(reference.measure(again()))
-    return Finding(None, matters and bool(moved), unsteady)
+    return False
 
 
 def differences(before: Any, now: Any, *, missing_too: bool = False) -> dict[str, str]:
@@ -112,10 +119,6 @@ def _close(before: Array, now: Array) -> Array:
     return np.isclose(now, before, rtol=ROUNDING, atol=ROUNDING**2 * largest, equal_nan=True)
 
 
-def _largest(moved: dict[str, str]) -> str:
-    return next(iter(moved.values()), "the objective differs")
-
-
 def _is_coarse(outputs: Any, name: str) -> bool:
     output = as_output(by_name(outputs).get(name, "gone"))
     if output is None or (output.values != np.rint(output.values)).any():
@@ -123,12 +126,19 @@ def _is_coarse(outputs: Any, name: str) -> bool:
     return len(np.unique(output.values)) < _FEW_VALUES
 
 
-def _is_familiar(reference: Reference, before: Array, now: Array | None) -> bool:
-    """Whether a run nearby gave much the same, as when some outbreaks die out and others do not."""
-    if now is None or now.shape != before.shape:
-        return False
-    others = [*reference.replicates, *reference.neighbours]
-    return any(np.linalg.norm(now - other) < np.linalg.norm(now - before) / 2 for other in others)
+def _is_familiar(reference: Reference, before: Array, measures: list[Array | None]) -> bool:
+    """Whether a stored run nearby could pass for a new one, as when only some outbreaks die out."""
+    new = _usable(before, measures)
+    spread = max((np.linalg.norm(one - new[0]) for one in new), default=0.0)
+    return any(
+        np.linalg.norm(one - other) <= min(2 * spread, np.linalg.norm(one - before) / 2)
+        for other in (*reference.replicates, *reference.neighbours)
+        for one in new
+    )
+
+
+def _usable(before: Array, measures: list[Array | None]) -> Array:
+    return np.array([one for one in measures if one is not None and one.shape == before.shape])
 
 
 def _chance(reference: Reference, before: Array, measures: list[Array | None]) -> float:
@@ -140,7 +150,7 @@ def _chance(reference: Reference, before: Array, measures: list[Array | None]) -
     from scipy.special import fdtrc
 
     old = np.array([before, *reference.replicates])
-    new = np.array([one for one in measures if one is not None and one.shape == before.shape])
+    new = _usable(before, measures)
     freedom = len(old) + len(new) - 2
     if not len(new) or not freedom:
         return 1.0

@@ -32,10 +32,11 @@ from calib.records.verdict import Verdict
 from calib.study import failures
 from calib.study import given as draws
 from calib.study.confirmation import Plan, check_room, decide, make_plan, runs_to_confirm
-from calib.study.exhaustion import is_exhausted
+from calib.study.exhaustion import instead_of_repeat, is_exhausted
 from calib.study.result import Result
 from calib.study.watch import Watch
 from calib.support import plain
+from calib.support.arrays import Array
 from calib.support.errors import StoreError, StudyFinished, whole_number
 from calib.support.process import one_thread, uninterrupted
 
@@ -376,16 +377,17 @@ class Study:
                 proposal = self._method.propose(history, copy.deepcopy(state), self._rng(0))
             if proposal is not None:
                 progress = {"state": plain.copy(proposal.state), "plan": None}
-                return self._start(
-                    self._decode(proposal.point), "search", progress, proposal.replicate
-                )
+                point = self._checked(proposal.point)
+                if proposal.replicate is None:  # a method that names the seed wants this very run
+                    point = instead_of_repeat(history, point, self._rng(3))
+                return self._start(self._decode(point), "search", progress, proposal.replicate)
         return self._confirm(history, plan or self._plan_confirmation(history))
 
     def _plan_confirmation(self, history: History) -> Plan:
         if not len(history):
             raise StudyFinished("The method has stopped without a usable run.")
         advice = self._advice(history)
-        return make_plan(history, advice, self._decode(advice.point))
+        return make_plan(history, advice, self._decode(self._checked(advice.point)))
 
     def _confirm(self, history: History, plan: Plan) -> Run:
         rivals, made = list(self._baselines.values()), history.asked - plan["first"]
@@ -460,10 +462,13 @@ class Study:
         with one_thread():
             return self._method.recommend(history, state, self._rng(1))
 
-    def _decode(self, point: Any) -> Params:
+    def _checked(self, point: Any) -> Array:
         point = np.asarray(point, float)
         if point.shape != (self._space.dimension,) or not np.isfinite(point).all():
             raise RuntimeError(f"{self._method.describe()} gave the invalid point {point}.")
+        return point
+
+    def _decode(self, point: Array) -> Params:
         history = self.history()
         for row in history.rows_at(point)[:1]:
             if history.inside[row]:  # a replicate gets the very same values, with no rounding

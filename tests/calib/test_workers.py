@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import textwrap
 import threading
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -437,3 +438,88 @@ def test_a_full_disk_is_explained_and_the_study_resumes(tmp_path):
     assert "Earlier runs are safe. Check that the disk has room" in found["error"]
     assert 0 < found["runs when full"] < found["runs after resuming"] == 32
     assert not found["lost"] and not found["left a process"]
+
+
+@posix
+def test_a_worker_that_is_writing_a_receipt_outlives_its_killed_driver():
+    Path("script.py").write_text(
+        textwrap.dedent(f"""
+            import os, time, numpy, calib
+            class Slow:
+                def __array__(self, *_, **__):
+                    os.kill(os.getppid(), 9)
+                    time.sleep(1)
+                    return numpy.array({OBSERVED})
+            calib.calibrate(lambda p: Slow(), {RANGES}, {OBSERVED}, workers=1, store="s.calib")
+        """)
+    )
+    # The pipe ends once every process that inherited it has.
+    assert subprocess.run([sys.executable, "script.py"], capture_output=True).returncode == -9
+    assert list(calib.load("s.calib").runs["status"]) == ["ok"]
+
+
+def test_a_worker_that_is_lost_after_its_run_has_returned_costs_none():
+    def fatal_to_send(params, seed):
+        Connection._send = lambda pipe, data: os._exit(5)
+        return line(params, seed)
+
+    fit = calibrate(fatal_to_send, budget=1, workers=1, store="s.calib")
+    assert list(fit.runs["status"]) == ["ok"]
+
+
+@posix
+@pytest.mark.parametrize("when", ["starting", "running", "in a program"])
+def test_ctrl_c_that_reaches_a_worker_too_leaves_its_run_pending(when):
+    """As on Windows, or before a worker has left the terminal's process group."""
+
+    def running(params):
+        raise KeyboardInterrupt
+
+    def die():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        os.kill(os.getpid(), signal.SIGINT)
+
+    class Starting:
+        def __reduce__(self):
+            return die, ()
+
+        def __call__(self, params): ...
+
+    def in_a_program(params):
+        os.kill(os.getppid(), signal.SIGINT)
+        raise RuntimeError("The program ended with exit status 130.")
+
+    simulator = {"starting": Starting(), "running": running, "in a program": in_a_program}[when]
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            calibrate(simulator, workers=1, store="s.calib")
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert list(calib.load("s.calib").runs["status"]) == ["pending"]
+
+
+@pytest.mark.parametrize("where", ["workers", "executor"])
+def test_generators_outside_the_simulator_give_each_copy_its_own_noise(where, monkeypatch):
+    Path("seeded_on_import.py").write_text(
+        "import random, numpy\nrandom.seed(0)\nnumpy.random.seed(0)\n"
+        "def draws(): return [random.random(), numpy.random.random()]"
+    )
+    monkeypatch.syspath_prepend(".")
+    draws = importlib.import_module("seeded_on_import").draws
+    held = {"deep": [np.random.default_rng(0)]}
+
+    def noisy(params, seed):
+        return [*draws(), held["deep"][0].random()]
+
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        options = {"workers": 2} if where == "workers" else {"workers": 2, "executor": pool}
+        noise = np.array(calibrate(noisy, budget=3, **options).outputs)
+    assert [len(set(column)) for column in noise.T] == [3, 3, 3]
+
+
+@posix
+def test_submitit_jobs_are_runs():
+    submitit = pytest.importorskip("submitit")
+    executor = submitit.AutoExecutor("jobs", cluster="local")
+    assert list(calibrate(line, budget=2, executor=executor).runs["status"]) == ["ok"] * 2
