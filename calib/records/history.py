@@ -1,6 +1,6 @@
 """The runs so far, as the arrays that methods and results read."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,11 +9,12 @@ import numpy as np
 from calib.problem.goals.goal import Goal
 from calib.problem.space.space import Space
 from calib.records.replicates import Replicates, look_counted
-from calib.records.runs import Run
+from calib.records.runs import OnDisk, Run
 from calib.support.arrays import Array, Rows
 from calib.support.errors import OutputMismatch
 
 _LARGEST_OUTCOME = 1e150  # its square is still a float
+_MOST_HELD_TWICE = 2**14  # of a run's values, which its outcome repeats
 _MOST_COMPARED = 4_000_000  # numbers from other points that a replicate is held against
 
 
@@ -63,6 +64,24 @@ class History:
         return int(np.argmin(np.where(self.inside | ~self.inside.any(), self.losses, np.inf)))
 
 
+class _Values(Sequence[Array]):
+    """The values of each usable run. Where they are many, they are read from the store again."""
+
+    def __init__(self, goal: Goal) -> None:
+        self._goal, self._held = goal, list[Run | Array]()
+
+    def __len__(self) -> int:
+        return len(self._held)
+
+    def __getitem__(self, row: Any) -> Any:
+        held = self._held[row]
+        return self._goal.values(held.outputs, held.objective) if isinstance(held, Run) else held
+
+    def append(self, run: Run, values: Array) -> None:
+        on_disk = isinstance(run.held, OnDisk) and len(values) > _MOST_HELD_TWICE
+        self._held.append(run if on_disk else values)
+
+
 class Ledger:
     """Judges each run against the goal and keeps the arrays up to date."""
 
@@ -74,7 +93,7 @@ class Ledger:
         self.pending: dict[int, Array] = {}
         self.mismatch: OutputMismatch | None = None  # the latest, while no run has matched
         self._matched = False
-        self._values: list[Array] = []
+        self._values = _Values(goal)
         self._ids, self._seeds, self._sites = (Rows(dtype=int) for _ in range(3))
         self._points, self._failed, self._missed = (Rows(space.dimension) for _ in range(3))
         self._inside = Rows(dtype=bool)
@@ -158,7 +177,7 @@ class Ledger:
         site = self._first_row_at.setdefault(point.tobytes(), row)
         if site != row and run.seed != self._seeds.view()[site]:
             self._compare_replicates(values, site)
-        self._values.append(values)
+        self._values.append(run, values)
         self._ids.append(run.id)
         self._seeds.append(run.seed)
         self._sites.append(site)
@@ -167,7 +186,8 @@ class Ledger:
         scale = self.goal.scale(self._values)
         if row == 0 or not np.array_equal(scale, self._scale):
             self._scale, self._outcomes, self._losses = scale, Rows(len(values)), Rows()
-        for unscaled in self._values[len(self._outcomes) :]:
+        for at in range(len(self._outcomes), row + 1):
+            unscaled = values if at == row else self._values[at]
             with np.errstate(over="ignore"):
                 outcome = (unscaled - self.goal.offset) / scale
             outcome = outcome.clip(-_LARGEST_OUTCOME, _LARGEST_OUTCOME)

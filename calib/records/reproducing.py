@@ -18,6 +18,7 @@ ROUNDING = 1e-6  # relative; other processors and libraries move results by less
 _MOST_RUNS = 4
 _SUSPICIOUS, _DAMNING = 0.01, 0.001  # chances at which to run again, and at last to refuse
 _FEW_VALUES = 8  # distinct whole numbers, below which two runs may agree by chance
+_ENOUGH_AROUND = 8  # runs, to show a scatter by themselves
 _MOST_INDEPENDENT = 10  # entries, since their dependence is seen only between neighbours
 
 
@@ -142,24 +143,33 @@ def _usable(before: Array, measures: list[Array | None]) -> Array:
 
 
 def _chance(reference: Reference, before: Array, measures: list[Array | None]) -> float:
-    """The p-value of the new runs' mean, by an F test that pools the entries; 1 if there is none.
+    """The p-value of the new runs' mean, or 1 if nothing shows the noise.
 
-    Its degrees of freedom are Box's: entries count for less where a few hold most of the variance,
+    Replicates are few, so the runs around them serve too: their scatter is at least the noise.
+    """
+    old, new = np.array([before, *reference.replicates]), _usable(before, measures)
+    if not len(new):
+        return 1.0
+    around = np.array([*old, *reference.neighbours])
+    chances = [_f_test(old, new, [old, new])] if len(old) + len(new) > 2 else []
+    chances += [_f_test(around, new, [around])] if len(around) >= _ENOUGH_AROUND else []
+    return min(0.5, *chances) if chances else 1.0
+
+
+def _f_test(old: Array, new: Array, scattered: list[Array]) -> float:
+    """Of equal means, with the entries pooled and their variance taken from `scattered`.
+
+    The degrees of freedom are Box's: entries count for less where a few hold most of the variance,
     and where neighbours are correlated, as along an epidemic's curve.
     """
     from scipy.special import fdtrc
 
-    old = np.array([before, *reference.replicates])
-    new = _usable(before, measures)
-    freedom = len(old) + len(new) - 2
-    if not len(new) or not freedom:
-        return 1.0
-    residuals = np.vstack([old - old.mean(axis=0), new - new.mean(axis=0)])
-    squares = (residuals**2).sum(axis=0)
+    residuals = np.vstack([group - group.mean(axis=0) for group in scattered])
+    freedom, squares = len(residuals) - len(scattered), (residuals**2).sum(axis=0)
     gap = ((new.mean(axis=0) - old.mean(axis=0)) ** 2).sum() / (1 / len(old) + 1 / len(new))
     if not (total := squares.sum()):
-        return 0.0
-    correlation = (residuals[:, 1:] * residuals[:, :-1]).sum() / total
-    independent = (1 - abs(correlation)) / (1 + abs(correlation)) / ((squares / total) ** 2).sum()
+        return float(not gap)
+    correlation = abs((residuals[:, 1:] * residuals[:, :-1]).sum() / total)
+    independent = (1 - correlation) / (1 + correlation) / ((squares / total) ** 2).sum()
     independent = np.clip(independent, 1, _MOST_INDEPENDENT)
-    return min(float(fdtrc(independent, independent * freedom, gap * freedom / total)), 0.5)
+    return float(fdtrc(independent, independent * freedom, gap * freedom / total))

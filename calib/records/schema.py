@@ -65,6 +65,8 @@ def read_runs(database: Database, shelf: Shelf) -> Iterator[Run]:
     inline = pragma(database, "user_version") == 1
     more = "outputs, NULL" if inline else "output_bytes, checksum"
     query = f"SELECT {', '.join(_COLUMNS)}, {more} FROM runs ORDER BY id"
+    if not inline:
+        _check_outputs(database)
     for *row, held, checksum in database.execute(query):
         if inline:
             held = plain.loads(held)
@@ -73,6 +75,17 @@ def read_runs(database: Database, shelf: Shelf) -> Iterator[Run]:
         elif held is not None and (held := read_outputs(database, row[0], checksum)) is None:
             raise damage()
         yield _run(row, held)
+
+
+def _check_outputs(database: Database) -> None:
+    """A write that was cut off leaves outputs missing, or the latest ones wrong."""
+    sizes = "SELECT sum(length(data)) FROM outputs WHERE outputs.id = runs.id"
+    if database.execute(f"SELECT 1 FROM runs WHERE output_bytes IS NOT ({sizes})").fetchone():
+        raise damage()
+    latest = "SELECT id FROM outputs ORDER BY rowid DESC LIMIT 1"
+    for row in database.execute(f"SELECT id, checksum FROM runs WHERE id = ({latest})"):
+        if read_outputs(database, *row) is None:
+            raise damage()
 
 
 def read_outputs(database: Database, number: int, checksum: int) -> Any:

@@ -20,7 +20,7 @@ from calib.support.arrays import Array
 from calib.support.errors import SimulatorChanged
 
 _CANDIDATES = 100  # of the best runs
-_NEIGHBOURS = 5
+_NEIGHBOURS = 10
 _MOST_REPLICATES = 10
 _ATTEMPTS = 3  # as a node may be lost under any run
 

@@ -160,6 +160,25 @@ def test_a_store_that_was_cut_off_says_why_and_gives_up_what_is_whole(extra):
         calib.load("stump.calib")
 
 
+@pytest.mark.parametrize("spilled", [False, True])
+def test_a_copy_made_at_any_moment_of_a_write_keeps_the_runs_before(spilled):
+    """SQLite writes its pages in order, but may have put new ones at the end beforehand."""
+    with calib.Study(RANGES, OBSERVED, store="s.calib", method=Scatter()) as study:
+        for _ in range(5):
+            trial, before = study.ask(), Path("s.calib").read_bytes()
+            study.tell(trial, Line(extra=9000)(trial.params, 0))
+    after = Path("s.calib").read_bytes()
+    changed = [at for at in range(0, len(after), 4096) if after[at:][:4096] != before[at:][:4096]]
+    for end in changed:
+        rest = (before + after[len(before) :] * spilled)[end:]
+        Path("copy.calib").write_bytes(after[:end] + rest)
+        with closing(Store("copy.calib", writing=False)) as store:
+            runs = store.read()[1]
+        whole = [run for run in runs if run.status == "ok"]
+        assert len(runs) == 5 and len(whole) >= 4
+        assert all((run.outputs["agents"] == run.params["a"]).all() for run in whole)
+
+
 def test_large_outputs_are_stored_as_bytes_and_stay_on_disk(monkeypatch):
     monkeypatch.setattr(schema, "_BYTES_IN_A_PART", 300_000)
     calibrate(Line(), 2, store=":memory:")  # so that imports are not counted
@@ -179,6 +198,21 @@ def test_large_outputs_are_stored_as_bytes_and_stay_on_disk(monkeypatch):
     assert len(pickle.loads(pickled)[0].outputs["agents"]) == 100_000
     with pytest.raises(calib.StoreError, match="moved or changed"):
         _ = fits[0].records[0].outputs
+
+
+def test_many_observed_outputs_give_the_history_that_memory_does():
+    def simulator(params, seed):
+        return {"y": np.linspace(0, params["a"], 20_000), "zero": np.full(3, params["a"] - 2)}
+
+    observed = simulator({"a": 2.0}, 0)  # all zeros, so the scale follows the first runs
+    stored, held = (
+        calib.calibrate(
+            simulator, RANGES, observed, budget=8, method=Scatter(), store=store
+        ).history
+        for store in ("s.calib", ":memory:")
+    )
+    np.testing.assert_array_equal(stored.outcomes, held.outcomes)
+    assert stored.deterministic is held.deterministic is True
 
 
 def test_the_status_of_a_large_store_reads_no_outputs(monkeypatch):
