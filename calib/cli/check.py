@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import calib
 from calib.cli import output
-from calib.support.errors import SimulatorError, StoreError, listing
+from calib.support.errors import SimulatorError, StoreError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -53,20 +53,25 @@ def _study(recipe: Recipe) -> calib.Study:
 
 
 def _store_notes(recipe: Recipe, study: calib.Study) -> list[str]:
-    from calib.records import identity, resuming
+    from calib.execution.choosing import Venue
+    from calib.records import resuming
+    from calib.records.history import Ledger
+    from calib.study.watch import Watch
 
     facts, runs = recipe.stored()
     if not runs:
         return []
+    history = study.history()
+    watch = Watch(Venue(recipe.simulator, 1, recipe.timeout), study._trial)
+    watch.take_up(facts)
     try:
-        resuming.check_parameters(recipe.store, runs, study.history().space)
+        resuming.check_parameters(recipe.store, runs, history.space)
+        ledger = Ledger(history.space, history.goal, recipe.study["condition"])
+        ledger.extend(runs)
+        watch.resume(ledger, facts, recipe.store, frugal=False)
     except StoreError as error:
-        return [f"`calib run` will not resume. {error}"]
-    edited = identity.changes(facts.get("simulator"), identity.fingerprint(recipe.simulator))
-    return [
-        f"`calib run` will go on from the {len(runs)} runs in {recipe.store}, if the simulator "
-        "still repeats one of them." + (f" It differs in {listing(edited)}." if edited else "")
-    ]
+        return [f"`calib run` will not resume. {output.in_terms_of_options(error)}"]
+    return [f"`calib run` will go on from the {len(runs)} runs in {recipe.store}"]
 
 
 def _try(recipe: Recipe, trial: calib.Trial) -> Finished:

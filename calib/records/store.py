@@ -112,12 +112,14 @@ class Store:
             raise FileNotFoundError(f"There is no stored study at {path}.")
         self._database = database = self._cleanup.enter_context(closing(_connection(path)))
         database.execute("PRAGMA writable_schema = ON")  # so that a damaged file is still known
-        application, version, self._revision = (
-            schema.pragma(database, name)
-            for name in ("application_id", "user_version", "data_version")
-        )
+        with database:
+            database.execute("BEGIN")
+            application, version, pages, self._revision = (
+                schema.pragma(database, name)
+                for name in ("application_id", "user_version", "page_count", "data_version")
+            )
         database.execute("PRAGMA writable_schema = OFF")
-        if application != schema.APPLICATION_ID and path.stat().st_size:
+        if application != schema.APPLICATION_ID and pages:
             raise StoreError(f"{path} is not a calib study, and was left as it is. Check the path.")
         if version > schema.FORMAT_VERSION:
             raise StoreError(

@@ -226,10 +226,7 @@ class Study:
         resuming.check_parameters(self.store, stored, self._space)
         self._given = draws.prepare(given, self._space.names, facts, begun=bool(stored))
         self._inbox = Inbox(self.store, facts.get("key"))
-        self._watch.state, self._watch.notes = (
-            facts.get("watch", self._watch.state),
-            facts.get("notes", []),
-        )
+        self._watch.take_up(facts)
         collected = list(map(self._inbox.collected, stored))
         self._judge_anew(collected)
         was_sound = any(run.status == "ok" for run in stored)

@@ -46,6 +46,9 @@ class Watch:
         self._harmless: Counter[str] = Counter()
         self._jumps, self._next_poll, self._trusted = False, 0.0, 0
 
+    def take_up(self, facts: dict[str, Any]) -> None:
+        self.state, self.notes = facts.get("watch", self.state), list(facts.get("notes", []))
+
     def resume(
         self, ledger: Ledger, facts: dict[str, Any], store: Path | None, *, frugal: bool
     ) -> list[Finished]:

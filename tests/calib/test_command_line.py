@@ -93,6 +93,7 @@ def test_run_resumes_and_its_exports_seed_other_studies():
     Path("tiny_model.py").write_text(MODEL.replace("* day", "* day * 2.0"))
     sys.modules.pop("tiny_model")
     assert "--same-simulator" in command("run", code=3)["error"]
+    assert "will not resume" in command("check")["notes"][0]
 
 
 def test_json_is_alone_on_standard_output_whatever_the_simulator_prints():

@@ -259,7 +259,7 @@ def test_a_typo_that_failed_every_run_costs_none_once_it_is_mended():
 
 def test_so_does_a_misnamed_output():
     with pytest.raises(calib.OutputMismatch):
-        calibrate(lambda params: {"Y": TIMES}, 4)
+        calibrate(lambda params: {"z": TIMES}, 4)
     assert calibrate(Line(), 4).runs["status"].tolist() == ["ok"] * 4
 
 
