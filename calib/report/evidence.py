@@ -146,7 +146,11 @@ class Evidence:
 
     @cached_property
     def notes(self) -> list[str]:
-        return summary.notes(self.result)
+        """The first of the summary's notes, which no finding covers."""
+        result = self.result
+        fell_back = bool(result.verdict and result.verdict.fell_back)
+        count = len(summary.stored_notes(result.settings)) + fell_back
+        return summary.notes(result)[:count] if count else []
 
     @cached_property
     def trend(self) -> Trend | None:

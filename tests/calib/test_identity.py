@@ -165,6 +165,12 @@ def test_a_run_that_contradicts_the_stored_ones_stops_the_study(switch_at):
     assert len(fit.runs) == 14 and not fit.notes
 
 
+def test_the_report_shows_a_contradiction():
+    with pytest.raises(calib.SimulatorError):
+        calibrate(Line(switch_at=9), 14)
+    assert "do not trust this result" in calib.load("s.calib").report("r.html").read_text("utf-8")
+
+
 def test_a_cliff_in_the_outputs_is_no_change():
     fit = calibrate(lambda params: params["a"] * TIMES * (1 + (1.99 < params["a"] < 2)), 14)
     assert fit.runs["loss"].iloc[-4:].max() > 0.9 and not fit.notes
