@@ -55,7 +55,9 @@ def main() -> None:
     parser.add_argument("--set", nargs="+", choices=contest.SETS, default=list(contest.SETS))
     parser.add_argument("--problems", nargs="+", default=(), help="names, or how they start")
     parser.add_argument("--seeds", type=int, help="3 for Moré-Wild and 9 for published models")
-    parser.add_argument("--peers", nargs="*", default=list(contest.RIVALS), help="those to show")
+    parser.add_argument(
+        "--peers", nargs="*", choices=contest.PEERS, default=list(contest.RIVALS), help="to show"
+    )
     parser.add_argument("--peers-only", action="store_true", help="leave calib out")
     parser.add_argument("--fresh", action="store_true", help="measure calib again, not the peers")
     options = parser.parse_args()
