@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from calib.analysis.record import Record
-from calib.problem.goals.outputs import Output, as_output, by_name
+from calib.problem.goals.outputs import Output, as_output, by_name, simplest
 from calib.problem.space.space import RUN_COLUMNS
 
 OUTPUT_PREFIX = "output:"
@@ -44,6 +44,8 @@ def rebuild(entries: Sequence[str], values: np.ndarray, observed: Output | None)
     Text does not say whether `0, 1, 2` are positions or labels, so the observations decide.
     """
     index = None if observed is None else observed.index
+    if index is not None and not any("," in entry for entry in entries):
+        index = simplest(index)  # the observations may carry labels that the simulator has not
     known = {} if index is None else {label_text(label): label for label in index}
     levels = 1 if index is None else index.nlevels
     labels = pd.Index([known.get(entry, _label(entry, levels)) for entry in entries])

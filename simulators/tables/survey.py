@@ -14,7 +14,7 @@ import pandas as pd
 from . import spellings
 from .columns import MARKS, Column
 from .delimited import Delimited
-from .header import Header, find_header
+from .header import Header, find_header, is_comment
 from .names import match_columns, name_key, select
 from .options import Options, TableError
 
@@ -55,12 +55,18 @@ class _Survey:
         self.source, self.header, self.names, self.options = source, header, names, options
         stated: Any = {kind: options.get(kind, ()) for kind in ("text", "numbers", "dates")}
         self.kinds = {n: k for k in stated for n in match_columns(names.values(), (), stated[k])}
-        guessed = dict.fromkeys(
-            (n for n in names.values() if "d" in n.lower() and name_key(n) == "date"), "dates"
-        )
-        kinds = guessed | self.kinds
-        self.ours = {at for at, name in names.items() if kinds.get(name) in ("text", "dates")}
-        rows = [cells for line, cells in source.top if line > header.line and any(cells)]
+        self.ours = {  # whatever their cells look like
+            at
+            for at, name in names.items()
+            if self.kinds.get(name, name_key(name)) == "date"
+            or self.kinds.get(name) in ("text", "dates")
+        }
+        aside = {*options.get("skip_lines", ()), *range(header.line + 1)}
+        rows = [
+            row
+            for line, row in source.top
+            if line not in aside and any(row) and not is_comment(row)
+        ]
         top = dict(enumerate(zip_longest(*rows, fillvalue="")))
         shown = (spellings.mark_of(top.get(at, ())) for at in names)
         self.proven = options.get("decimal") or next(filter(None, shown), None)

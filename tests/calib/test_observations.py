@@ -62,6 +62,7 @@ def test_each_output_counts_by_the_size_of_its_own_observations():
         (table(link=[1, 2], n=[5, 6]), table(**{"Unnamed: 0": [1]}, link=[2], n=[6])),
         (table(day=[3, 4], n=[5, 6]), table(day=[4, 3], n=[6, 5]).loc[[1]]),
         ({"n": pd.Series([1, 2, 3, 4], DATES)}, table(ward="A", on=DATES[1:3], n=[2, 3])),
+        (table(n=[5, 6], week=[1, 2]), table(n=[6, 5], Week=[2, 1])),
         (GRID, GRID.swaplevel().iloc[::-1]),
         (GRID, GRID.rename(str, level="day").iloc[1:]),
         (GRID, [[0, 1], [2, 3]]),

@@ -6,11 +6,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
 import calib
 from calib.cli import app
+from calib.study.earlier import add_earlier
 
 R_LAYOUT = '"","link","count"\n"1",11,5\n"2",12,6\n"3",13,7\n'
 
@@ -70,6 +72,13 @@ ill = { type = "lognormal", sd = { prior = "gamma", a = 2, scale = 0.1 } }
     found = check(written, "Day,In Bed,ill\n2,70,6\n1,60,5\n", more=more)
     assert found["loss"] == pytest.approx(0, abs=1e-12)
     assert {row["output"] for row in found["outputs"]} == {"In Bed", "ill", "share"}
+
+
+def test_earlier_runs_meet_observations_that_carry_remarks():
+    observed = pd.DataFrame({"day": [2, 1], "remark": ["late", "ok"], "n": [6, 5]})
+    study = calib.Study({"x": (0, 1)}, observed, store=":memory:")
+    add_earlier(study, pd.DataFrame({"x": [0.5], "n[1]": [5], "n[2]": [6], "n[3]": [7]}))
+    assert list(study.result().runs["loss"]) == [0]
 
 
 def test_sparse_observations_are_stored():

@@ -89,6 +89,7 @@ def test_columns_lined_up_with_spaces():
 REFUSED = [
     ("d,x\n01/02/2024,1\n", r"Line 2.*'01/02/2024'.*2024-02-01 or 2024-01-02.*dayfirst=True"),
     ("d;x\n1;5\n2;1.234\n", r"Line 3.*'x'.*'1.234'.*1.234 or 1234.*decimal="),
+    ("d;x\n# was;0,5\n1;1.234\n", r"Line 3.*could be"),
     ('d,x\n1,"1,234"\n', r"Line 2.*'1,234'.*decimal="),
     ("d;x\n1;1.5\n2;2,5\n", r"Line 3.*'2,5' is not a number"),
     ('note,x\n"a\nb",1\n\nc,#DIV/0!\nd,3\n', r"Line 5, column 'x': '#DIV/0!'"),

@@ -76,7 +76,7 @@ def align(
     """The simulated values where `present`, a flat mask of the observations, is true.
 
     Args:
-        beside: The run's unobserved outputs, one of which may hold the labels.
+        beside: The run's unobserved outputs that have the name of a level of labels.
         absent: The value at a label that was left out, if that is allowed.
         in_order: Whether values without labels are known to follow the observations' rows.
     """
@@ -155,7 +155,7 @@ def _labels(
         return None
     named = {str(level.name): level for level in wanted if level.name is not None}
     own = {str(level.name): level for level in _levels(index) if level.name is not None}
-    known = respelled({**beside, **own}, named) if named else {}
+    known = {**beside, **respelled(own, named)}
     shared = {
         key: pd.Index(known[key])
         for key in named

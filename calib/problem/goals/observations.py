@@ -53,6 +53,8 @@ class Observations(Goal):
             for name in named
             if f"{name}.".startswith(start)
         }
+        indexes = [output.index for output in self.outputs.values() if output.index is not None]
+        self._label_names = {str(n) for index in indexes for n in index.names if n is not None}
         self.present = {name: ~np.isnan(o.values.ravel()) for name, o in self.outputs.items()}
         counts = [int(present.sum()) for present in self.present.values()]
         if sum(counts) == 0:
@@ -89,7 +91,9 @@ class Observations(Goal):
             numbers = list(map(returned.get, self.slices))
             if {float, int}.issuperset(map(type, numbers)):
                 return np.array(numbers, float)
-        parts, others = [], {n: v for n, v in returned.items() if n not in self.outputs}
+        others = {name: one for name, one in returned.items() if name not in self.outputs}
+        others = respelled(others, self._label_names)
+        parts, labels = [], {name: others[name] for name in self._label_names & others.keys()}
         for name in self.slices:
             if name not in returned and name in self._absent:
                 parts.append(np.full(self.present[name].sum(), self._absent[name]))
@@ -106,7 +110,7 @@ class Observations(Goal):
                     "of numbers or a pandas Series."
                 )
             observed, absent = (self.outputs[name], self.present[name]), self._absent.get(name)
-            parts.append(align(name, simulated, *observed, others, absent, self.keeps_order))
+            parts.append(align(name, simulated, *observed, labels, absent, self.keeps_order))
         return np.concatenate(parts)
 
     def loss(self, outcomes: Array) -> Array:

@@ -90,6 +90,9 @@ def _indexed(frame: pd.DataFrame) -> pd.DataFrame:
         labels += [name] * (name not in words)
         if name not in words and frame[name].is_unique:
             break
+    if not labels and len(frame) > 1 and frame.shape[1] > 1:  # further in, it must look the part
+        axes = (column for _, column in frame.items() if _is_axis(column))
+        labels = [column.name for column in axes if column.is_unique and not (column % 1).any()][:1]
     labels = [name for name in frame if name in labels]
     notes = [name for name in words if name not in labels]
     indexed = frame.drop(columns=notes).set_index(labels) if labels else frame
