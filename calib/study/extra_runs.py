@@ -57,6 +57,10 @@ class ExtraRuns:
         return sorted(ended, key=lambda finished: finished.trial.id)
 
 
+class _CheckFailed(Exception):
+    pass
+
+
 class _Shelf:
     """The runs of one group."""
 
@@ -94,6 +98,9 @@ class _Shelf:
         if self._folder is not None:
             receipts.write(self._folder / "trials", [(t.params, t.seed) for t in trials], None)
 
+    def set_aside(self) -> None:
+        self._folder, self._memory = None, {}
+
     def clear(self) -> None:
         self._memory.clear()
         if self._folder is not None and self._folder.exists():
@@ -117,8 +124,11 @@ def _trusted(shelf: _Shelf, trials: Sequence[Trial], runner: Runner) -> dict[int
     kept = {trial.id: finished for trial in trials if (finished := shelf.get(trial))}
     # Zeros, as of an outbreak that died out, would come back from almost any simulator.
     witness = max(kept.values(), key=_filled, default=None) or shelf.witness()
-    if witness is not None and _comes_back(witness, runner):
-        return kept
+    try:
+        if witness is not None and _comes_back(witness, runner):
+            return kept
+    except _CheckFailed:  # perhaps only for the moment, so what is stored is left for later
+        shelf.set_aside()
     shelf.clear()
     shelf.announce(trials)
     return {}
@@ -138,14 +148,15 @@ def _comes_back(witness: Finished, runner: Runner) -> bool:
 
     def again() -> Any:
         trial = replace(witness.trial, params=copy.deepcopy(witness.trial.params))
-        return plain.copy(runner.run(trial).outputs)
+        if (outputs := runner.run(trial).outputs) is None:
+            raise _CheckFailed
+        return plain.copy(outputs)
 
     return examine(Reference(witness.outputs, measure), again).change is None and not failures
 
 
 def _numbers(outputs: Any) -> dict[str, Array]:
-    named = {} if outputs is None else by_name(outputs)
-    converted = {name: as_output(value) for name, value in named.items()}
+    converted = {name: as_output(value) for name, value in by_name(outputs).items()}
     return {
         name: np.nan_to_num(output.values.ravel(), posinf=0, neginf=0)
         for name, output in converted.items()

@@ -5,10 +5,12 @@ from contextlib import suppress
 from itertools import groupby
 from typing import Any
 
+from calib.execution.choosing import Venue
 from calib.problem.goals.goal import Goal
 from calib.problem.goals.observations import Observations
 from calib.problem.goals.outputs import Output, as_output
-from calib.records.runs import Run
+from calib.records.runs import Run, Trial
+from calib.support import plain
 from calib.support.errors import OutputMismatch
 
 # Failures in a row after which the simulator is taken to be broken.
@@ -25,6 +27,12 @@ def outages(runs: list[Run], settled: list[int]) -> Iterator[list[Run]]:
         long = len(streak) >= min(_STREAK, len(made))
         if failed and long and streak[-1].id not in settled:
             yield streak
+
+
+def tried_again(run: Run, trial: Trial, venue: Venue) -> Run:
+    """A failed run, with the outputs that it gives now, if any. It is yet to be judged."""
+    finished = venue.runner().run_once(trial)
+    return run.reopened().but(outputs=plain.copy(finished.outputs), seconds=finished.seconds)
 
 
 def may_have_ended_early(goal: Goal, outputs: Any) -> bool:

@@ -5,7 +5,7 @@ import os
 import threading
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
@@ -23,7 +23,7 @@ from calib.problem.goals import choosing
 from calib.problem.goals.objective import ObjectiveSpec
 from calib.problem.space.parameter import Params
 from calib.problem.space.space import Space
-from calib.records import resuming
+from calib.records import identity, resuming
 from calib.records.history import History, Ledger
 from calib.records.inbox import Inbox
 from calib.records.runs import Kind, Run, Trial, run_seed
@@ -236,7 +236,7 @@ class Study:
         as_before = not resuming.rejudged(finished, [self.runs[run.id] for run in finished])
         self._take_up(facts, seed, as_before)
         spare = self._recognise(facts, vouched)
-        self._retry(facts.get("settled", []), retry_failed)
+        self._retry(facts.get("settled", []), everything=retry_failed, checked=not vouched)
         changed = resuming.rejudged(stored, self.runs)
         with self._changing():
             facts = self._facts | self._watched() | {"progress": self._progress, "verdict": None}
@@ -283,9 +283,12 @@ class Study:
             return []
         over = not self._room() and not self._ledger.pending
         spare = self._watch.resume(self._ledger, facts, self.store, frugal=over)
-        if tainted := self._watch.lift_doubt():
-            self._inbox = Inbox(self.store)  # receipts still to come are tainted too
+        tainted = self._watch.lift_doubt()
+        edited = identity.changes(facts.get("simulator"), self._watch.fingerprint)
+        if tainted or (edited and not len(self._ledger.history())):
+            self._inbox = Inbox(self.store)  # receipts still to come may be another version's
             self._facts["key"] = self._inbox.key
+        if tainted:
             self._reopen([run for run in self.runs if run.id in tainted])
             self._progress = {"state": {}, "plan": self._progress["plan"]}
         return spare
@@ -300,24 +303,21 @@ class Study:
     def _room(self) -> int:
         return max((self.budget or 0) - self._ledger.history().spent, 0)
 
-    def _retry(self, settled: list[int], everything: bool) -> None:
-        """Reopen the failures of an outage that is over, as the last of them shows."""
-        self._facts["settled"] = settled = list(settled)
+    def _retry(self, settled: list[int], *, everything: bool, checked: bool) -> None:
+        """Reopen the failures of each outage that is over. `settled` ends the other streaks."""
+        self._facts["settled"] = settled
         if everything:
             self._reopen([run for run in self.runs if run.status == "failed"])
         elif self._venue is not None:
             for *others, last in list(failures.outages(self.runs, settled)):
-                with closing(self._venue.runner()) as runner:
-                    probe = runner.run(self._trial(last))
-                outputs = plain.copy(probe.outputs)
-                run = last.reopened().but(outputs=outputs, seconds=probe.seconds)
+                run = failures.tried_again(last, self._trial(last), self._venue)
                 if self._ledger.judge(run)[0].status == "ok":
                     self.runs[run.id] = run
                     self._reopen(others)
-                elif len(self._ledger.history()):  # the simulator works, so they are its own
+                elif checked and len(self._ledger.history()):  # it works, so they are their own
                     settled.append(last.id)
-                elif outputs is not None:
-                    self._require_match(outputs)
+                elif run.held is not None:
+                    self._require_match(run.outputs)
 
     def _reopen(self, runs: list[Run]) -> None:
         ids = {run.id for run in runs if run.kind != "imported"}

@@ -61,6 +61,14 @@ def test_runs_of_two_versions_never_share_a_shelf(store):
     assert simulator.calls >= 5
 
 
+def test_an_outage_drops_nothing():
+    fit, broken = calibrate(), Line(effect=None)
+    fit.simulate(Line(), 5, scenarios=SCENARIOS)
+    assert fit.simulate(broken, 5, scenarios=SCENARIOS)["failure"].notna().sum() == 5
+    fit.simulate(simulator := Line(), 5, scenarios=SCENARIOS)
+    assert simulator.calls == 2
+
+
 def test_a_simulator_that_ignores_its_seed_is_judged_by_its_noise():
     fit = calibrate()
     first = fit.simulate(Line(stop_at=100, seeded=False), 10, scenarios=SCENARIOS)
