@@ -28,3 +28,4 @@ from .support.errors import OutputMismatch as OutputMismatch
 from .support.errors import SimulatorError as SimulatorError
 from .support.errors import StoreError as StoreError
 from .support.errors import StudyFinished as StudyFinished
+from .support.errors import UnreliablePosterior as UnreliablePosterior

@@ -16,11 +16,24 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPRegressor
 
 import calib
+from calib.inference.likelihood import Likelihood
 from calib.inference.sampling import sample
 from calib.problem.space.space import Space
 from calib.support.arrays import Array
 
 Generator = np.random.Generator
+
+
+class _Known(Likelihood):
+    """A likelihood that needs no emulator. Its chains start at the best of many prior draws."""
+
+    def __init__(self, function: Callable[[Array], Array], space: Space, rng: Generator) -> None:
+        self._function, points = function, space.sample(rng, 50_000)
+        self.starts = points[np.argsort(-function(points))[:100]]
+        self.mode = self.starts[0]
+
+    def log_density(self, points: Array, settings: Array) -> Array:
+        return self._function(points)
 
 
 @dataclass(frozen=True)
@@ -64,7 +77,8 @@ class Problem:
         if exact is None:
             return self._by_simulation(observed)
         rng, space = np.random.default_rng(0), Space(self.parameters)
-        return sample(space, lambda points: exact(self.values(points), observed), 2000, rng)
+        known = _Known(lambda points: exact(self.values(points), observed), space, rng)
+        return sample(space, known, 2000, rng)[0]
 
     def _by_simulation(self, observed: dict[str, Array]) -> Array:
         """ABC on the posterior means that a network learns: the nearest 500 runs, adjusted."""

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from calib.methods.least_squares.focus import Focus
-from calib.methods.least_squares.model import Model
+from calib.emulation.emulator import Emulator, Region
 from calib.problem.goals.observations import Observations
 from calib.support.process import one_thread
 
@@ -25,7 +24,7 @@ class Directions:
     """Of `parameters` independent directions, the runs differ along `explored`.
 
     Along `determined` of those, a move of one prior standard deviation changes the outputs by more
-    than their noise, and by three times the model's doubt. Along the rest, the runs so far
+    than their noise, and by three times the emulator's error. Along the rest, the runs so far
     cannot tell values apart.
     """
 
@@ -52,18 +51,19 @@ def directions(result: Record) -> Directions:
     if result.verdict is None or len(history) < 3:
         return Directions(history.space.dimension, max(len(set(history.sites)) - 1, 0), 0)
     with one_thread():
-        model = Model(history, Focus.whole(history, _MOST_RUNS), None)
-        fit = model.posterior
+        rows = np.argsort(-history.ids if history.noisy else history.losses)[:_MOST_RUNS]
+        emulator = Emulator(history, Region(rows, history.space.encode(result.verdict.params)))
+        fit = emulator.process
         _, moves, axes = np.linalg.svd(fit.inputs - fit.inputs.mean(axis=0), full_matrices=False)
         axes = axes[moves > _LEAST_MOVE]
         if not len(axes):
             return Directions(history.space.dimension, 0, 0)
-        best = model.frame.inputs(history.space.encode(result.verdict.params))
-        gradients = fit.kernel.with_gradient(best, fit.inputs)[1] @ axes.T
+        gradients = fit.kernel.with_gradient(0 * fit.inputs[0], fit.inputs)[1] @ axes.T
         jacobian = fit.weights.T @ gradients
         effects, turns = np.linalg.eigh(jacobian.T @ jacobian)
-        doubt = (turns.T @ axes) ** 2 @ fit.kernel.gradient_variance()
-        doubt -= ((fit.whitener @ gradients @ turns) ** 2).sum(axis=0)
-    noise = max(result.verdict.loss**2, model.noise / len(jacobian))
-    bar = np.maximum(noise + 3**2 * model.amplitude * doubt, _LEAST_EFFECT**2 * effects.max())
+        variances = (turns.T @ axes) ** 2 @ fit.kernel.gradient_variance()
+        variances -= ((fit.whitener @ gradients @ turns) ** 2).sum(axis=0)
+    noise = max(result.verdict.loss**2, emulator.noise / len(jacobian))
+    error = 3**2 * emulator.amplitude * variances
+    bar = np.maximum(noise + error, _LEAST_EFFECT**2 * effects.max())
     return Directions(history.space.dimension, len(axes), int((effects > bar).sum()))

@@ -16,7 +16,7 @@ def to_arviz(inference: Inference, n: int, seed: int | None) -> Any:
         raise ImportError(
             "to_arviz needs ArviZ. Install it with: pip install 'calib-toolkit[arviz]'"
         ) from error
-    space, goal = inference.history.space, inference.emulator.goal
+    space, goal = inference.history.space, inference.goal
     # Each chain is a population of its own, so that R-hat can tell when they disagree.
     seeds = np.random.default_rng(inference.seed if seed is None else seed).integers(
         2**31, size=_CHAINS

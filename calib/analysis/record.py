@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import warnings
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,13 +12,16 @@ import pandas as pd
 
 from calib.analysis import tables
 from calib.methods.base import Method
+from calib.problem.goals.observations import Observations
 from calib.problem.space.parameter import Params
 from calib.records.history import History
 from calib.records.runs import Run
 from calib.records.verdict import Verdict
+from calib.support.errors import UnreliablePosterior
 
 if TYPE_CHECKING:
     from calib.inference.inference import Inference
+    from calib.inference.validation import Reliability
 
 
 class Record:
@@ -79,12 +83,18 @@ class Record:
     def posterior(self, n: int = 2000, *, seed: int | None = None) -> pd.DataFrame:
         """`n` draws, with a column for each parameter as in `runs`. No run is made for them.
 
-        They count the simulator's noise, the observations' and the surrogate's own error.
+        They count the simulator's noise, the observations' and the emulator's own error.
+        Learned settings of the noise follow as columns such as `cases.dispersion`. Unless the
+        posterior is `reliable` a warning says so, as does the table's `attrs["reliable"]`.
         """
-        return self.inference.table(n, seed)
+        table = self.inference.table(n, seed)
+        table.attrs["reliable"] = self.reliable
+        if not self.reliable:
+            warnings.warn(str(self.reliability), UnreliablePosterior, stacklevel=2)
+        return table
 
     def predict(self, level: float = 0.9) -> pd.DataFrame:
-        """Bands from the surrogate, a row for each observation.
+        """Bands from the emulator, a row for each observation.
 
         `mean` is the expected output under the posterior. With probability `level` it lies between
         `mean_low` and `mean_high`, and a new observation between `low` and `high`.
@@ -99,10 +109,33 @@ class Record:
         from calib.inference.inference import Inference
         from calib.inference.threshold import by_threshold
 
+        if lost := self.settings.get("lost"):
+            raise ValueError(
+                f"The posterior needs {lost}, and a store holds no code. Repeat the call that made "
+                "the study, with the same store: it makes no new run if the budget is spent."
+            )
         history, discrepancies = self.history, None
         if by_threshold(self.settings["method"]):
             discrepancies = self.method.discrepancies(history)
-        return Inference(history, self.settings["seed"], discrepancies)
+        tests = self.verdict.tests if self.verdict else []
+        return Inference(history, self.settings["seed"], tests, discrepancies)
+
+    @cached_property
+    def reliability(self) -> Reliability:
+        """Whether real runs at posterior draws agreed with it, and how many more it may need."""
+        from calib.inference.validation import untested
+
+        try:
+            return self.inference.reliability
+        except ValueError:
+            if not isinstance(self.history.goal, Observations):
+                raise
+            return untested(self.history)
+
+    @property
+    def reliable(self) -> bool:
+        """True once real runs have borne the posterior out."""
+        return self.reliability.reliable
 
     def _decided(self) -> Verdict:
         if self.verdict is None:

@@ -3,12 +3,13 @@
 import numpy as np
 import pandas as pd
 
+from calib.emulation.regression import regress
+from calib.inference.exact import ExactLikelihood
 from calib.inference.inference import Inference
-from calib.inference.summaries import leading_axes
+from calib.inference.synthetic.summaries import leading_axes
 from calib.problem.goals.groups import Groups
 from calib.records.history import History
 from calib.support.arrays import Array
-from surrogates.component_process import ComponentProcess, regress
 
 _POINTS = 50  # at which slopes are taken
 _MOST_RUNS = 300
@@ -16,19 +17,20 @@ _MOST_RUNS = 300
 
 def of_outputs(inference: Inference) -> pd.DataFrame:
     """Slopes of each observed output, over the posterior."""
-    emulator, space = inference.emulator, inference.history.space
-    near = emulator.near
-    parts = [
-        rows @ leading_axes(rows, near.trust, 100).T if rows.shape[1] > 1 else rows
-        for rows in emulator.warping.groups.split(emulator.warping.deviations[near.rows])
-    ]
-    process = ComponentProcess(near.basis, np.hstack(parts))
-    squares = sum(
-        (near.by_coordinate(process.linearise(at)[1]) * space.spread) ** 2
-        for at in near.inputs(inference.points(1000)[:_POINTS])
-    )
-    by_output = Groups([rows.shape[1] for rows in parts]).sum(np.transpose(squares))
-    return _shares(by_output, space.labels(), list(emulator.goal.slices))
+    likelihood, goal = inference.likelihood, inference.goal
+    points = inference.points(1000)[:_POINTS]
+    if isinstance(likelihood, ExactLikelihood):
+        groups, slopes = goal.groups, (likelihood.linearise(at)[1] for at in points)
+    else:
+        near, forms = likelihood.rounds.near, likelihood.rounds.forms
+        parts = [
+            rows @ leading_axes(rows, near.trust, 100).T if rows.shape[1] > 1 else rows
+            for rows in forms.groups.split(forms.deviations[near.rows])
+        ]
+        groups, process = Groups([rows.shape[1] for rows in parts]), near.given(np.hstack(parts))
+        slopes = (near.linearise(process, at)[1] for at in points)
+    squares = sum(groups.sum(jacobian.T**2) for jacobian in slopes)
+    return _shares(squares, inference.history.space.labels(), list(goal.slices))
 
 
 def of_objective(history: History) -> pd.DataFrame:
@@ -41,7 +43,7 @@ def of_objective(history: History) -> pd.DataFrame:
         )
     rows = np.random.default_rng(0).permutation(len(history))[:_MOST_RUNS]
     inputs = (history.points[rows] - 0.5) / space.spread
-    process = regress(inputs, history.losses[rows], (-6.0, 4.0), _MOST_RUNS)
+    process = regress(inputs, history.losses[rows], (-6.0, 4.0))[0]
     squares = np.sum([process.linearise(at)[1][0] ** 2 for at in inputs], axis=0)
     return _shares(squares[:, None], space.labels(), ["objective"])
 

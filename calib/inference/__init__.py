@@ -1,6 +1,6 @@
-"""The posterior of a calibration, from the runs already made. docs/uncertainty.md has the method.
+"""The mode of a calibration, its draws, their test against real runs, and predictions.
 
-    runs -> warping -> whitening -> components -> a likelihood -> draws
+    runs -> emulator -> a likelihood (exact or synthetic) -> chains -> draws
 
-Shapes: n runs, d coordinates, m observations, k components, q query points.
+Shapes: n runs, d coordinates, m observations, k summaries, q query points.
 """

@@ -1,16 +1,17 @@
 """The posterior of one result."""
 
-from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from calib.inference import linearised, sampling
-from calib.inference.emulator import LEAST_RUNS, Emulator
-from calib.inference.likelihood import Likelihood, hints
-from calib.inference.neighbourhood import MOST_SAMPLED
+from calib.inference import sampling, validation
+from calib.inference.exact import ExactLikelihood
+from calib.inference.likelihood import Likelihood
+from calib.inference.synthetic.likelihood import SyntheticLikelihood
 from calib.inference.threshold import ThresholdLikelihood
+from calib.inference.validation import Reliability
+from calib.problem.goals.error_model import ErrorModel
 from calib.problem.goals.observations import Observations
 from calib.problem.space.space import flatten
 from calib.records.history import History
@@ -18,14 +19,24 @@ from calib.support.arrays import Array
 from calib.support.errors import whole_number
 from calib.support.process import one_thread
 
+LEAST_RUNS = 4
 MOST_NUMBERS = 200_000_000  # draws times parameters
 
 
 class Inference:
-    """Fits the surrogate once, when it is first needed, and draws from it."""
+    """Fits the likelihood once, when it is first needed, and draws from it.
+
+    Args:
+        tests: The ids of the runs that were placed at posterior draws.
+        discrepancies: Points and their discrepancies, for BOLFI's threshold posterior.
+    """
 
     def __init__(
-        self, history: History, seed: int, discrepancies: tuple[Array, Array] | None = None
+        self,
+        history: History,
+        seed: int,
+        tests: list[int],
+        discrepancies: tuple[Array, Array] | None = None,
     ) -> None:
         if not isinstance(history.goal, Observations):
             raise ValueError(
@@ -37,17 +48,27 @@ class Inference:
                 f"The study has {len(history)} usable runs at {points} points, and a posterior "
                 f"needs {LEAST_RUNS} at two or more. Raise the budget."
             )
-        self.history, self.seed = history, seed
-        self._discrepancies = discrepancies
-        self._latest: tuple[tuple[int, int], Array] | None = None
+        self.history, self.goal, self.seed = history, history.goal, seed
+        self.errors = ErrorModel(self.goal, history.scale)
+        self._tests, self._discrepancies = validation.latest_tests(history, tests), discrepancies
+        self._latest: tuple[tuple[int, int], tuple[Array, Array]] | None = None
 
     @cached_property
-    def emulator(self) -> Emulator:
+    def likelihood(self) -> ExactLikelihood | SyntheticLikelihood:
         with one_thread():
-            return Emulator(self.history)
+            if self.history.noisy:
+                return SyntheticLikelihood(self.history)
+            return ExactLikelihood(self.history, self._tests)
 
-    def points(self, n: int, seed: int | None = None) -> Array:
-        """`n` draws, as points of the cube."""
+    @cached_property
+    def reliability(self) -> Reliability:
+        if len(self._tests) < validation.LEAST_TESTS:
+            return validation.untested(self.history, len(self._tests))
+        with one_thread():
+            return validation.judge(self.history, self.likelihood, self._tests)
+
+    def draws(self, n: int, seed: int | None = None) -> tuple[Array, Array]:
+        """`n` points of the cube, and the values (n, s) of the learned settings at each."""
         space, count = self.history.space, whole_number("n", n, 1)
         if count * space.dimension > MOST_NUMBERS:
             raise ValueError(
@@ -58,23 +79,22 @@ class Inference:
         if self._latest is None or self._latest[0] != key:
             rng = np.random.default_rng(key[1])
             with one_thread():
-                if self._discrepancies:
-                    points = sampling.sample(space, self._likelihood, count, rng)
-                elif space.dimension <= MOST_SAMPLED:
-                    clouds = hints(self.emulator, rng)
-                    points = sampling.sample(space, self._likelihood, count, rng, clouds)
-                else:
-                    points = linearised.sample(self.emulator.summaries, count, rng)
-            self._latest = key, points
+                points, settings = sampling.sample(space, self._sampled, count, rng)
+                if settings.shape[1] < len(self.errors.labels):
+                    settings = self.likelihood.settings(count, rng)
+            self._latest = key, (points, settings)
         return self._latest[1]
 
+    def points(self, n: int, seed: int | None = None) -> Array:
+        return self.draws(n, seed)[0]
+
     def table(self, n: int, seed: int | None = None) -> pd.DataFrame:
-        draws = [self.history.space.decode(point) for point in self.points(n, seed)]
+        points, settings = self.draws(n, seed)
+        draws = [self.history.space.decode(point) for point in points]
         labels = [label for label, _ in flatten(draws[0])]
-        return pd.DataFrame([[value for _, value in flatten(d)] for d in draws], columns=labels)
+        table = pd.DataFrame([[value for _, value in flatten(d)] for d in draws], columns=labels)
+        return pd.concat([table, pd.DataFrame(settings, columns=self.errors.labels)], axis=1)
 
     @cached_property
-    def _likelihood(self) -> Callable[[Array], Array]:
-        if self._discrepancies:
-            return ThresholdLikelihood(*self._discrepancies)
-        return Likelihood(self.emulator)
+    def _sampled(self) -> Likelihood:
+        return ThresholdLikelihood(*self._discrepancies) if self._discrepancies else self.likelihood

@@ -1,16 +1,15 @@
-"""Bands around the observed outputs, from the surrogate."""
+"""Bands around the observed outputs, from the emulator."""
 
 from numbers import Real
 
 import numpy as np
 import pandas as pd
 
-from calib.inference.discrepancy import share_left
-from calib.inference.emulator import Emulator
+from calib.inference.exact import ExactLikelihood
 from calib.inference.inference import Inference
-from calib.problem.goals.observations import Observations
+from calib.inference.observing import Observer
+from calib.inference.synthetic.rounds import Rounds
 from calib.support.arrays import Array
-from surrogates.component_process import ComponentProcess
 
 _DRAWS = 1000
 _MOST_NUMBERS = 20_000_000  # draws times observations
@@ -19,52 +18,40 @@ _MOST_NUMBERS = 20_000_000  # draws times observations
 def predict(inference: Inference, level: float) -> pd.DataFrame:
     if not isinstance(level, Real) or not 0 < float(level) < 1:
         raise ValueError(f"level is {level!r}, but must lie between 0 and 1. Pass, say, level=0.9.")
-    emulator, rng = inference.emulator, np.random.default_rng(inference.seed)
-    goal = emulator.goal
-    points = inference.points(_DRAWS)[: max(_MOST_NUMBERS // len(goal.offset), 50)]
-    means, observations = _draw(emulator, points, np.asarray(inference.history.scale), rng)
+    goal, likelihood, rng = (
+        inference.goal,
+        inference.likelihood,
+        np.random.default_rng(inference.seed),
+    )
+    count = max(_MOST_NUMBERS // len(goal.offset), 50)
+    points, settings = (rows[:count] for rows in inference.draws(_DRAWS))
+    observer = Observer(inference)
+    if isinstance(likelihood, ExactLikelihood):
+        outcomes = likelihood.emulator.outcomes(likelihood.emulator.frame.inputs(points))
+        means = runs = np.maximum(goal.offset + outcomes * inference.errors.scale, observer.lowest)
+    else:
+        means, runs = _noisy_runs(likelihood.rounds, observer, points, rng)
     ends = [(1 - level) / 2, (1 + level) / 2]
-    low, high = np.quantile(observations, ends, axis=0)
+    low, high = np.quantile(observer.of_observed(runs, settings, rng), ends, axis=0)
     mean_low, mean_high = np.quantile(means, ends, axis=0)
     return goal.table().assign(
         mean=means.mean(axis=0), low=low, high=high, mean_low=mean_low, mean_high=mean_high
     )
 
 
-def _draw(
-    emulator: Emulator, points: Array, scale: Array, rng: np.random.Generator
+def _noisy_runs(
+    rounds: Rounds, observer: Observer, points: Array, rng: np.random.Generator
 ) -> tuple[Array, Array]:
-    """The expected outputs at each point, and a new observation of them: both (q, m)."""
-    goal, near = emulator.goal, emulator.near
-    groups = goal.groups
-    signed = groups.sum((emulator.outputs < 0).any(axis=0) | (goal.offset < 0)) > 0
-    lowest = np.where(groups.spread(signed), -np.inf, 0)
-    process = ComponentProcess(near.basis, emulator.outputs[near.rows])
-    means, doubt = process.predict(near.inputs(points))
+    """The expected outputs at each point, and a run there: both (q, m)."""
+    goal, near, outputs = rounds.goal, rounds.near, rounds.outputs[rounds.near.rows]
+    process = near.given(outputs)
+    means, errors = process.predict(near.inputs(points))
     rows = rng.choice(len(near.rows), len(points), p=near.weights / near.weights.sum())
-    noise = process.noise(near.nugget)[rows] * groups.spread(emulator.varies)
-    variance = (_observe(goal, means + noise, rng) - means).var(axis=0)
-    misfit = _misfit(emulator, means.mean(axis=0), variance + doubt.mean(axis=0), scale)
-    # If a draw is the truth then the data are a run at it, and correct the surrogate as one would.
-    gain = doubt / (doubt + variance + misfit + 1e-300)
-    means = rng.normal(means + gain * (goal.offset - means), np.sqrt(doubt * (1 - gain)))
-    means = np.maximum(means, lowest)
+    noise = process.noise(near.nugget)[rows] * goal.groups.spread(rounds.varies)
+    # If a draw is the truth then the data are a run at it, and correct the emulator as one would.
+    gain = errors / (errors + noise.var(axis=0) + observer.variance + 1e-300)
+    means = rng.normal(means + gain * (goal.offset - means), np.sqrt(errors * (1 - gain)))
+    means = np.maximum(means, observer.lowest)
     runs = means + noise
-    counts = groups.sum((process.outputs != np.rint(process.outputs)).any(axis=0)) == 0
-    np.rint(runs, out=runs, where=groups.spread(counts & emulator.varies))
-    return means, np.maximum(rng.normal(_observe(goal, runs, rng), np.sqrt(misfit)), lowest)
-
-
-def _misfit(emulator: Emulator, mean: Array, explained: Array, scale: Array) -> Array:
-    """The variance of residuals beyond what is `explained`, for outputs that may have any."""
-    groups = emulator.goal.groups
-    left = share_left(emulator.summaries.determined, len(mean))
-    excess = groups.mean(((mean - emulator.goal.offset) ** 2 / left - explained) / scale**2)
-    return groups.spread(emulator.estimated * excess.clip(0)) * scale**2
-
-
-def _observe(goal: Observations, runs: Array, rng: np.random.Generator) -> Array:
-    """Add the stated noise, in place."""
-    for name, family in goal.noise.items():
-        runs[:, goal.slices[name]] = family.sample(runs[:, goal.slices[name]], rng)
-    return runs
+    counts = goal.groups.sum((outputs != np.rint(outputs)).any(axis=0)) == 0
+    return means, np.rint(runs, out=runs, where=goal.groups.spread(counts & rounds.varies))

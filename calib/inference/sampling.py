@@ -1,165 +1,144 @@
-"""Sequential Monte Carlo with tempering (Del Moral, Doucet and Jasra 2006).
+"""Markov chains side by side, by one method at every dimension.
 
-A population moves from a starting distribution to the posterior, so separate modes keep their
-weights, and every step is one vectorised call of the likelihood.
+Hamiltonian moves follow ridges and scale to thousands of parameters. Independent jumps, drawn from
+a mixture fitted to the other chains, weigh separate modes, and where they are mostly accepted they
+spare the costlier moves. Every step is one vectorised call of the likelihood.
 """
 
-from collections.abc import Callable, Sequence
-
 import numpy as np
-from scipy.special import ndtr, ndtri
 
-from calib.inference.neighbourhood import MOST_SAMPLED
+from calib.inference.dynamics import Dynamics
+from calib.inference.likelihood import Likelihood
 from calib.inference.students import Students
 from calib.problem.space.space import Space
 from calib.support.arrays import Array
 
-_POPULATION = 1000
-_MOST_STAGES = 100
-_PRIOR_SHARE = 0.4  # of the starting distribution, when there are hints
-
-LogLikelihood = Callable[[Array], Array]
+_WARM_UP = 15  # sweeps
+_MOST_LEAPFROGS = 8
+_FROM_RUNS = 0.3  # the share of the chains that start at runs, and not around the mode
+_JUMPS_SUFFICE, _JUMPS_FAIL = 0.25, 0.02  # rates of acceptance
+_CURVED_MASS = 60  # parameters, up to which the mass is averaged over several chains
 
 
 def sample(
-    space: Space,
-    log_likelihood: LogLikelihood,
-    count: int,
-    rng: np.random.Generator,
-    hints: Sequence[Array] = (),
-) -> Array:
-    """`count` points of the cube from the posterior."""
-    population = Population(space, log_likelihood, _POPULATION, rng, hints)
+    space: Space, likelihood: Likelihood, count: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """`count` points of the cube from the posterior, and the learned settings of each."""
+    chains = Chains(space, likelihood, int(np.clip(3000 // space.dimension, 100, 1000)), rng)
     batches = []
-    for _ in range(-(-count // _POPULATION)):
-        population.move(2.0, 15)
-        batches.append(space.snap(rng.permutation(population.points)))
-    return np.vstack(batches)[:count]
+    for _ in range(-(-count // len(chains.settings))):
+        moved = 0.0
+        for _ in range(2 + 4 * (chains.jump_rate > _JUMPS_SUFFICE)):
+            moved += chains.sweep() if moved < 1.5 else 0.0
+        batches.append(chains.points)
+    return np.vstack(batches)[:count], np.tile(chains.settings, (len(batches), 1))[:count]
 
 
-class Population:
-    """`points` from the posterior. They stay continuous, and each counts as its snapped self.
-
-    `hints` are clouds of points where the posterior may lie. Starting partly there, the sampler
-    cannot miss a needle; the result does not depend on them otherwise.
-    """
+class Chains:
+    """Warmed up on the prior times the likelihood to the power 1 / `temperature`."""
 
     def __init__(
         self,
         space: Space,
-        log_likelihood: LogLikelihood,
+        likelihood: Likelihood,
         size: int,
         rng: np.random.Generator,
-        hints: Sequence[Array] = (),
+        temperature: float = 1.0,
     ) -> None:
-        self._space, self._log_likelihood, self._rng = space, log_likelihood, rng
-        self._start = _Start(space, hints)
-        self._power, self._stride = 0.0, 1.0
-        self.points = self._start.sample(size, rng)
-        self._base, self._gain = self._evaluate(self.points)
-        for stage in range(_MOST_STAGES, 0, -1):
-            left = 1 - self._power
-            step = min(self._step(left), left) if stage > 1 else left
-            self._resample(np.exp(step * (self._gain - self._gain.max())))
-            self._power += step
-            self.move(1.0, 6)
-            if step == left:
-                break
+        self._space, self._likelihood, self._rng = space, likelihood, rng
+        self._temperature, self._everyone = temperature, np.arange(size)
+        self.settings = likelihood.settings(size, rng)
+        self._dynamics = Dynamics(space, self._jacobian(likelihood.mode[None]))
+        self._positions = self._dynamics.around(likelihood.mode, size, rng)
+        # Chains with other settings are compared by their height above the mode.
+        at_mode = np.tile(likelihood.mode, (size, 1))
+        self._offsets = likelihood.log_density(at_mode, self.settings) if self.settings.size else 0
+        self._heights = self._height(self._positions, self._everyone)
+        self._start_at_runs()
+        self._steps = np.full(size, min(0.7 * space.dimension**-0.25, 0.5))
+        self.jump_rate = float(4 * space.dimension < size)
+        for turn in range(_WARM_UP):
+            if turn in (_WARM_UP // 3, 2 * _WARM_UP // 3):
+                self._regroup()
+            if turn < _WARM_UP // 3:
+                self._glide(adapting=True)
+            else:
+                self.sweep(adapting=True)
 
-    def move(self, wanted: float, most: int) -> None:
-        """Metropolis steps, until each point has moved `wanted` times on average."""
-        dimension = self._space.dimension
-        proposal = Students.around(self.points, self._rng) if dimension <= MOST_SAMPLED else None
-        moved = 0.0
-        for _ in range(most):
-            moved += self._jump(proposal) if proposal else self._redraw()
-            if moved < wanted and proposal:
-                moved += self._walk() / dimension
-            if moved >= wanted:
-                return
+    @property
+    def points(self) -> Array:
+        """Positions stay continuous, and each counts as its snapped self."""
+        return self._space.snap(self._dynamics.points(self._positions))
 
-    def _evaluate(self, points: Array) -> tuple[Array, Array]:
-        """The log density at power p is the first plus p times the second."""
-        lift = self._start.log_ratio(points)
-        likelihood = self._log_likelihood(self._space.snap(points))
-        return self._space.log_prior(points) + lift, likelihood - lift
+    def sweep(self, adapting: bool = False) -> float:
+        """Move every chain once. Returns about the share that have forgotten where they were."""
+        if self.jump_rate > _JUMPS_FAIL:
+            halves = np.array_split(self._rng.permutation(self._everyone), 2)
+            self.jump_rate = (self._jump(*halves) + self._jump(*halves[::-1])) / 2
+        return self.jump_rate + (self._glide(adapting) if self.jump_rate < _JUMPS_SUFFICE else 0)
 
-    def _step(self, most: float) -> float:
-        """The largest rise in power that leaves half of the points effective."""
-        gain = self._gain - self._gain.max()
-        low, high = np.log(most) - 60, np.log(most) + 1
-        for _ in range(10):
-            middle = (low + high) / 2
-            weights = np.exp(np.exp(middle) * gain)
-            enough = weights.sum() ** 2 >= len(weights) / 2 * (weights @ weights)
-            low, high = (middle, high) if enough else (low, middle)
-        return float(np.exp(low))
+    def _jacobian(self, points: Array) -> Array:
+        rows = np.vstack([self._likelihood.jacobian(point) for point in points])
+        return rows / np.sqrt(len(points) * self._temperature)
 
-    def _resample(self, weights: Array) -> None:
-        marks = (np.arange(len(weights)) + self._rng.random()) / len(weights)
-        rows = np.searchsorted(np.cumsum(weights)[:-1] / weights.sum(), marks)
-        self.points, self._base, self._gain = self.points[rows], self._base[rows], self._gain[rows]
+    def _height(self, positions: Array, chains: Array) -> Array:
+        points = self._space.snap(self._dynamics.points(positions))
+        logs = self._likelihood.log_density(points, self.settings[chains])
+        logs -= self._offsets[chains] if np.ndim(self._offsets) else 0  # type: ignore[index]
+        heights = logs / self._temperature + self._dynamics.log_prior(positions)
+        return np.nan_to_num(heights, nan=-1e300, neginf=-1e300)
 
-    def _jump(self, proposal: Students) -> float:
-        proposed = proposal.sample(len(self.points), self._rng)
-        log_ratio = proposal.log_density(self.points) - proposal.log_density(proposed)
-        return self._accept(proposed, log_ratio)
+    def _floor(self) -> float:
+        """A height that no chain of the posterior would be under."""
+        return float(np.quantile(self._heights, 0.9) - 8 - 4 * np.sqrt(self._space.dimension))
 
-    def _walk(self) -> float:
-        """Differential evolution (ter Braak 2006), with strides of many sizes."""
-        rng, (size, dimension) = self._rng, self.points.shape
-        differences = rng.permutation(self.points) - rng.permutation(self.points)
-        strides = self._stride * np.exp(rng.normal(size=(size, 1))) / np.sqrt(dimension)
-        rate = self._accept(self.points + strides * differences, np.zeros(size))
-        self._stride *= np.exp(2 * (rate - 0.3))
-        return rate
+    def _start_at_runs(self) -> None:
+        size = len(self._heights)
+        runs = self._dynamics.positions(self._rng.choice(self._likelihood.starts, size).clip(0, 1))
+        heights = self._height(runs, self._everyone)
+        chosen = np.flatnonzero(heights > self._floor())[: int(_FROM_RUNS * size)]
+        self._positions[chosen], self._heights[chosen] = runs[chosen], heights[chosen]
 
-    def _redraw(self) -> float:
-        """Draw a share of the coordinates from the prior again."""
-        fresh = self._start.sample(len(self.points), self._rng)
-        share, prior = min(self._stride, 1.0), self._space.log_prior
-        proposed = np.where(self._rng.random(fresh.shape) < share, fresh, self.points)
-        rate = self._accept(proposed, prior(self.points) - prior(proposed))
-        self._stride = share * np.exp(2 * (rate - 0.3))
-        return rate * share
+    def _regroup(self) -> None:
+        """Move the chains that are stuck far down to others, and fit the mass to where they are."""
+        stuck = self._heights < self._floor()
+        others = self._rng.choice(np.flatnonzero(~stuck), stuck.sum())
+        self._positions[stuck], self._steps[stuck] = self._positions[others], self._steps[others]
+        self._heights = self._height(self._positions, self._everyone)
+        if self._space.dimension <= _CURVED_MASS:
+            self._dynamics.set_mass(self._jacobian(self._rng.choice(self.points, 8)))
 
-    def _accept(self, proposed: Array, log_ratio: Array) -> float:
-        rows = np.flatnonzero(self._space.contains(proposed))
-        if not len(rows):
-            return 0.0
-        base, gain = self._evaluate(proposed[rows])
-        rise = log_ratio[rows] + base - self._base[rows] + self._power * (gain - self._gain[rows])
-        accepted = -self._rng.exponential(size=len(rows)) < rise
-        rows = rows[accepted]
-        self.points[rows] = proposed[rows]
-        self._base[rows], self._gain[rows] = base[accepted], gain[accepted]
-        return len(rows) / len(proposed)
+    def _jump(self, chains: Array, others: Array) -> float:
+        proposal = Students.around(self._positions[others], self._rng)
+        proposed = proposal.sample(len(chains), self._rng)
+        ratios = proposal.log_density(self._positions[chains]) - proposal.log_density(proposed)
+        return float(self._accept(chains, proposed, ratios).mean())
 
+    def _glide(self, adapting: bool) -> float:
+        dynamics, rng = self._dynamics, self._rng
+        leapfrogs = int(np.clip(1.5 / np.median(self._steps), 2, _MOST_LEAPFROGS))
+        steps = self._steps * rng.uniform(0.5, 1.5, len(self._steps))
+        positions, velocities = self._positions, dynamics.velocities(len(steps), rng)
+        before = dynamics.energies(velocities)
+        with np.errstate(all="ignore"):
+            for _ in range(leapfrogs):  # drift, kick, drift: one gradient for each
+                positions, velocities = dynamics.drift(positions, velocities, steps / 2)
+                points = self._space.snap(np.nan_to_num(dynamics.points(positions)))
+                gradients = self._likelihood.gradient(points, self.settings) / self._temperature
+                kicks = dynamics.accelerations(dynamics.forces(positions, gradients))
+                velocities += steps[:, None] * np.nan_to_num(kicks)
+                velocities[~(dynamics.energies(velocities) < 1e8 + before)] = np.nan  # diverged
+                positions, velocities = dynamics.drift(positions, velocities, steps / 2)
+            ratios = before - dynamics.energies(velocities)
+            accepted = self._accept(self._everyone, np.nan_to_num(positions), ratios)
+        if adapting:
+            self._steps = np.minimum(self._steps * np.where(accepted, 1.2, 0.55), 1.0)
+        return float(np.mean(accepted * np.minimum((leapfrogs * steps) ** 2 / 2, 1)))
 
-class _Start:
-    """The prior, mixed with a component around each hint. Both are held in normal scores."""
-
-    def __init__(self, space: Space, hints: Sequence[Array]) -> None:
-        self._space = space
-        clouds = [self._scores(hint) for hint in hints]
-        self._hinted = Students(clouds, 1e-10 * np.eye(space.dimension)) if hints else None
-
-    def sample(self, count: int, rng: np.random.Generator) -> Array:
-        space = self._space
-        scores = rng.normal(size=(count, space.dimension))
-        if self._hinted:
-            hinted = rng.random((count, 1)) > _PRIOR_SHARE
-            scores = np.where(hinted, self._hinted.sample(count, rng), scores)
-        return np.where(space.normal, 0.5 + space.spread * scores, ndtr(scores)).clip(0, 1)
-
-    def log_ratio(self, points: Array) -> Array:
-        """Of this density to the prior's."""
-        if not self._hinted:
-            return np.zeros(len(points))
-        scores = self._scores(points)
-        hinted = self._hinted.log_density(scores) + (scores**2 + np.log(2 * np.pi)).sum(axis=1) / 2
-        return np.logaddexp(np.log(_PRIOR_SHARE), np.log(1 - _PRIOR_SHARE) + hinted)
-
-    def _scores(self, points: Array) -> Array:
-        uniform = ndtri(points.clip(1e-12, 1 - 1e-12))
-        return np.where(self._space.normal, (points - 0.5) / self._space.spread, uniform)
+    def _accept(self, chains: Array, proposed: Array, log_ratios: Array) -> Array:
+        heights = self._height(proposed, chains)
+        rises = log_ratios + heights - self._heights[chains]
+        accepted = (-self._rng.exponential(size=len(chains)) < rises) & (heights > -1e300)
+        self._positions[chains[accepted]] = proposed[accepted]
+        self._heights[chains[accepted]] = heights[accepted]
+        return accepted

@@ -1,15 +1,22 @@
-"""The default for calibration: find the best fit, then run where the posterior needs it."""
+"""The default for calibration: find the best fit, then run where the posterior needs it.
+
+The state holds the `search`'s own, the `queue` of the present batch, how many of those are
+`draws`, the run from which the next `review` is due, and the ids of the `tests` made at draws.
+"""
 
 from dataclasses import replace
 
 import numpy as np
 
-from calib.inference.emulator import Emulator
-from calib.inference.neighbourhood import MOST_SAMPLED
-from calib.inference.placement import place
+from calib.inference import validation
+from calib.inference.exact import ExactLikelihood
+from calib.inference.synthetic.likelihood import MeanLikelihood
+from calib.inference.synthetic.rounds import Rounds
+from calib.methods import placement
 from calib.methods.base import Method, Proposal, Recommendation, State
-from calib.methods.least_squares.method import LeastSquares
+from calib.methods.least_squares.method import LeastSquares, judged
 from calib.methods.starting import tried
+from calib.methods.visits import among
 from calib.problem.goals.goal import Goal
 from calib.problem.goals.observations import Observations
 from calib.problem.space.space import Space
@@ -20,14 +27,15 @@ _SEARCH_EVERY_ABOVE_FLOOR = 2
 _BATCH = 8, 150  # the fewest and the most runs between two reviews
 _SETTLED = 0.02  # of the squared loss, so that the loss itself is within a few percent of its floor
 _LONG = 120  # runs, after which a noisy fit counts as settled and the search's share is halved
+_LATE = 0.4  # the share of a search's budget that the posterior gets where no floor is known
+_KEPT_TESTS = 50
 
 
 class Auto(Method):
-    """`LeastSquares` until the fit is at the noise floor, and then mostly runs for the posterior.
+    """`LeastSquares` until the fit is at the noise floor, and then mostly runs at posterior draws.
 
-    The search makes every recommendation, and keeps a share of the runs to the end. A fit that
-    cannot be shown to be at the floor gives the posterior some of its last runs. With more than 30
-    parameters the search keeps them all.
+    Those runs sharpen the emulator where it matters, and test it. The search keeps a share of the
+    runs to the end. A fit that cannot be shown to be at the floor gives them some of its last runs.
     """
 
     def __init__(self) -> None:
@@ -37,43 +45,85 @@ class Auto(Method):
         self._search.check(space, goal)
 
     def propose(self, history: History, state: State, rng: np.random.Generator) -> Proposal:
-        state = {"search": {}, "queue": [], "review": 0, "every": 1, **state}
-        if not _has_searched(history):
-            state["queue"] = []
-        elif not len(state["queue"]) and history.asked >= state["review"]:
-            state |= self._review(history, state, rng.spawn(1)[0])
-        if len(state["queue"]) and history.asked % state["every"]:
-            return Proposal(state["queue"][0], state | {"queue": state["queue"][1:]})
+        state = {"search": {}, "queue": [], "review": 0, "every": 1, "tests": [], **state}
+        if not len(state["queue"]) and history.asked >= state["review"] and _has_searched(history):
+            review = self._review_noisy if history.noisy else self._review_exact
+            state |= review(history, state, rng.spawn(1)[0])
+        queue = state["queue"]
+        if len(queue) and history.asked % state["every"]:
+            if len(queue) <= state["draws"]:
+                state["tests"] = [*state["tests"], history.asked][-_KEPT_TESTS:]
+            return Proposal(queue[0], state | {"queue": queue[1:]})
         proposal = self._search.propose(history, state["search"], rng)
         return replace(proposal, state=state | {"search": proposal.state})
 
     def recommend(self, history: History, state: State, rng: np.random.Generator) -> Recommendation:
-        return self._search.recommend(history, state.get("search", {}), rng)
+        advice = self._search.recommend(history, state.get("search", {}), rng)
+        tests = state.get("tests", [])
+        if not history.noisy:
+            return replace(advice, tests=tests if tests and not _has_moved(history, state) else [])
+        assert isinstance(history.goal, Observations)
+        if len(tests) < validation.LEAST_TESTS or history.goal.scale_given.any():
+            return replace(advice, tests=tests)
+        # The runs now show the simulator's noise, so the fit can be weighed by it.
+        rounds = Rounds(history)
+        near, mode = rounds.near, rounds.summaries.mode
+        outcome = near.linearise(near.given(history.outcomes[rounds.rows[near.rows]]), mode)[0]
+        squares = rounds.summaries.expected_chi_square(rounds.points)
+        row = int(rounds.rows[np.lexsort([squares, ~history.inside[rounds.rows]])[0]])
+        loss = float(history.goal.loss(outcome))
+        # Runs of another kind, which the likelihood sets apart, will count in the confirmation.
+        bar = np.inf if rounds.set_apart else max(loss, advice.fallback_loss)
+        return Recommendation(mode, loss, row, bar, outcome, tests)
 
-    def _review(self, history: History, state: State, rng: np.random.Generator) -> State:
-        """Queue the next batch of runs for the posterior, unless it is too soon for them."""
-        count = int(np.clip(0.3 * len(history), *_BATCH))
-        if history.remaining is not None and history.remaining < 1.7 * count:
-            count = history.remaining
-        review: State = {"review": history.asked + count, "every": _SEARCH_EVERY}
-        review["every"] *= 1 + (len(history) >= _LONG)
-        settled = history.deterministic or _has_run_long(history)
+    def _review_exact(self, history: History, state: State, rng: np.random.Generator) -> State:
+        """Queue a batch of draws, unless the search still gains or the posterior has enough."""
+        size, late = history.space.dimension + 1, _is_late(history)
+        target, values = judged(history, state["search"])
+        gain = values[: -max(int(size), 4)].min() - values.min()
+        if gain > _negligible(history, values.min()) or not (
+            late or target.errors.goal.noise_given.all()
+        ):
+            return {"review": history.asked + 1 + size // 10}
+        tests = [] if _has_moved(history, state) else state["tests"]
+        rows, count = validation.latest_tests(history, tests), _batch_size(history)
+        likelihood = ExactLikelihood(history, rows)
+        review: State = {
+            "review": history.asked + count,
+            "tests": tests,
+            "best": int(values.argmin()),
+        }
+        if likelihood.misfit.unmatched.any() and not late:
+            return review  # a better basin may lie elsewhere
+        if validation.judge(history, likelihood, rows).error < 0.1:
+            return review
+        draws = placement.at_draws(history.space, likelihood, count, rng)
+        draws = draws[~among(draws, tried(history)[-1000:])]
+        return review | {"queue": draws, "draws": len(draws), "every": _SEARCH_EVERY}
+
+    def _review_noisy(self, history: History, state: State, rng: np.random.Generator) -> State:
+        """Queue a batch of runs for the posterior, unless it is too soon for them."""
+        count, late = _batch_size(history), _is_late(history)
+        review: State = {"review": history.asked + count}
+        review["every"] = _SEARCH_EVERY * (1 + (len(history) >= _LONG))
+        settled = _has_run_long(history)
         if not settled:
             review |= self._movement(history, state, rng)
             settled = float(np.mean(review["moves"])) <= _SETTLED
-        if not settled and not _is_late(history):
+        if not settled and not late:
             return review
-        emulator = Emulator(history)
-        floor_is_known = emulator.noisy or emulator.stated.all()
-        if not (settled and floor_is_known and not emulator.unmatched.any()):
-            if not _is_late(history):
+        rounds = Rounds(history)
+        if not settled or rounds.misfit.unmatched.any():
+            if not late:
                 return review
-            review["every"] = _SEARCH_EVERY if history.deterministic else _SEARCH_EVERY_ABOVE_FLOOR
-        return review | {"queue": place(emulator, tried(history)[-1000:], count, rng)}
+            review["every"] = _SEARCH_EVERY_ABOVE_FLOOR
+        others = placement.elsewhere(rounds, tried(history)[-1000:], count, rng)[: count // 3]
+        draws = placement.at_draws(history.space, MeanLikelihood(rounds), count - len(others), rng)
+        return review | {"queue": np.vstack([others, draws]), "draws": len(draws)}
 
     def _movement(self, history: History, state: State, rng: np.random.Generator) -> State:
         """How far the best fit moved between the last three reviews, beside its own residuals."""
-        outcome = self.recommend(history, state, rng).outcome
+        outcome = self._search.recommend(history, state["search"], rng).outcome
         assert outcome is not None
         fit = outcome[:: 1 + len(outcome) // 200]  # few enough entries to store with every run
         move = ((fit - state.get("fit", 0)) ** 2).sum() / (fit @ fit + 1e-300)
@@ -82,13 +132,28 @@ class Auto(Method):
 
 def _has_searched(history: History) -> bool:
     """Whether it is worth asking if the fit is at the floor."""
-    size, goal = history.space.dimension + 1, history.goal
-    if size > MOST_SAMPLED + 1 or len(history) < 4 * size or not isinstance(goal, Observations):
+    runs = (4 if history.noisy else 2) * (history.space.dimension + 1)
+    # The search finds out with a replicate whether the simulator is noisy.
+    return history.deterministic is not None and len(history) > max(runs, 6)
+
+
+def _negligible(history: History, best: float) -> float:
+    """A gain in the target that is small beside the posterior's own spread, even under misfit."""
+    return 0.25 * (history.space.dimension + 1) * max(best / history.outcomes.shape[1], 1)
+
+
+def _has_moved(history: History, state: State) -> bool:
+    """Whether the fit is now so much better that the runs at draws tested another posterior."""
+    if "best" not in state:
         return False
-    if not history.deterministic:
-        return history.deterministic is not None  # the search finds out with a replicate
-    converged = history.losses[: -2 * size].min() <= history.losses.min() * (1 + 1e-4) + 1e-9
-    return converged and (bool(goal.noise) or _is_late(history))
+    values = judged(history, state["search"])[1]
+    return bool(values[state["best"]] - values.min() > 4 + 4 * _negligible(history, values.min()))
+
+
+def _batch_size(history: History) -> int:
+    count = int(np.clip(0.3 * len(history), *_BATCH))
+    left = history.remaining
+    return left if left is not None and left < 1.7 * count else count
 
 
 def _has_run_long(history: History) -> bool:
@@ -100,7 +165,12 @@ def _has_run_long(history: History) -> bool:
 
 def _is_late(history: History) -> bool:
     """Whether a fit that is not known to be at the floor has had its chance to get there."""
-    size = history.space.dimension + 1
-    if not history.deterministic:
-        return history.spent >= min(20 * size, 1.5 * (history.remaining or np.inf))
-    return history.remaining is not None and history.remaining <= min(history.spent / 4, 5 * size)
+    size, left = (
+        history.space.dimension + 1,
+        np.inf if history.remaining is None else history.remaining,
+    )
+    if history.noisy and history.spent >= 20 * size:
+        return True
+    return (
+        left <= min(_LATE * (history.spent + left), np.inf if history.noisy else 10 * size) < np.inf
+    )

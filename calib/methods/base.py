@@ -34,6 +34,7 @@ class Recommendation:
     fallback: int  # a row of the history
     fallback_loss: float
     outcome: Array | None = None  # the mean outcome expected at `point`
+    tests: list[int] = field(default_factory=list)  # ids of runs that were made at posterior draws
 
 
 class Method(ABC):

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from calib.emulation.feasibility import Feasibility
 from calib.methods.base import Method, Proposal, Recommendation, State
-from calib.methods.feasibility import Feasibility
 from calib.methods.hsaga.evolution import evolve
 from calib.methods.hsaga.method import Hsaga
 from calib.methods.starting import tried

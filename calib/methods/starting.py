@@ -3,6 +3,8 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from calib.emulation.frame import Frame, wide_ranges
+from calib.problem.space.space import Space
 from calib.records.history import History
 from calib.support.arrays import Array
 
@@ -14,8 +16,11 @@ def tried(history: History) -> Array:
 
 def far_point(history: History, rng: np.random.Generator) -> Array:
     """A draw from the prior that keeps its distance from recent runs."""
-    draws = history.space.sample(rng, 12)
-    return draws[cdist(draws, tried(history)[-1000:]).min(axis=1).argmax()]
+    space = history.space
+    frame, draws = _frame(space), space.sample(rng, 12)
+    inputs = (draws - frame.centre) / frame.unit
+    gaps = cdist(inputs, frame.inputs(tried(history)[-1000:])).min(axis=1)
+    return np.where(wide_ranges(space), frame.points(inputs), draws)[gaps.argmax()]
 
 
 def unexplored(directions: Array, points: Array) -> Array:
@@ -30,9 +35,15 @@ def unexplored(directions: Array, points: Array) -> Array:
 
 def first_step(history: History, base: Array, size: float, rng: np.random.Generator) -> Array:
     """A step from `base` of `size` prior standard deviations a coordinate, in a new direction."""
-    space, known = history.space, tried(history)[-1000:]
-    steps = unexplored(rng.normal(size=(8, space.dimension)), known / space.spread)
-    steps *= size * space.spread / np.sqrt((steps**2).mean(axis=1, keepdims=True))
-    points = space.snap(base + steps)
-    gaps = cdist(points, known).min(axis=1)
-    return points[gaps.argmax()] if gaps.max() > 0 else far_point(history, rng)
+    space, frame = history.space, _frame(history.space)
+    known = frame.inputs(tried(history)[-1000:])
+    steps = unexplored(rng.normal(size=(8, space.dimension)), known)
+    steps *= size / np.sqrt((steps**2).mean(axis=1, keepdims=True))
+    points = space.snap(frame.points(frame.inputs(base) + steps))
+    gaps = cdist(frame.inputs(points), known).min(axis=1)
+    return points[gaps.argmax()] if gaps.max() > 1e-9 else far_point(history, rng)
+
+
+def _frame(space: Space) -> Frame:
+    """Ranges that span orders of magnitude are explored by ratios."""
+    return Frame.of(space, wide_ranges(space))

@@ -1,6 +1,6 @@
 """The final word on what is best."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from calib.problem.space.parameter import Params
 from calib.support.arrays import Array
@@ -16,3 +16,4 @@ class Verdict:
     runs: list[int]  # the ids of the runs behind `loss`; none if the surrogate predicted it
     outcome: Array | None
     fell_back: bool = False
+    tests: list[int] = field(default_factory=list)  # ids of runs that were made at posterior draws

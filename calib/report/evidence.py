@@ -15,7 +15,6 @@ from calib.analysis import summary
 from calib.analysis.comparison import comparison
 from calib.analysis.directions import Directions, directions
 from calib.analysis.fidelity import fidelity
-from calib.inference.neighbourhood import small_sample_factor
 from calib.inference.threshold import by_threshold
 from calib.problem.goals.observations import Observations
 from calib.problem.space.space import flatten
@@ -55,7 +54,7 @@ class Evidence:
     @cached_property
     def draws(self) -> pd.DataFrame | None:
         """Draws from the posterior, with a column for each searched value."""
-        return self._attempt("draws", lambda: self.result.posterior(DRAWS)[self.names])
+        return self._attempt("draws", lambda: self.result.inference.table(DRAWS)[self.names])
 
     @cached_property
     def prior(self) -> pd.DataFrame:
@@ -90,8 +89,8 @@ class Evidence:
     @property
     def set_apart(self) -> int:
         """Runs that count towards `best` and not the posterior, as die-outs do."""
-        sampled = self.draws is not None and not self.by_threshold
-        return self.result.inference.emulator.set_apart if sampled else 0
+        sampled = self.draws is not None and not self.by_threshold and self.history.noisy
+        return self.result.inference.likelihood.rounds.set_apart if sampled else 0
 
     @cached_property
     def pairs(self) -> pd.DataFrame | None:
@@ -117,7 +116,7 @@ class Evidence:
         assert self.result.verdict is not None
         table = floor.judge(self.history, self.result.verdict)
         tested = self.draws is not None and not self.brief
-        table["unmatched"] = tested and self.result.inference.emulator.unmatched
+        table["unmatched"] = tested and self.result.inference.likelihood.misfit.unmatched
         inside = self.fit["observed"].between(self.fit["low"], self.fit["high"])
         shares = inside.groupby(self.fit["output"]).mean()
         table["in_band"] = np.nan if self.draws is None else shares
@@ -128,13 +127,7 @@ class Evidence:
         """Roughly the share by which intervals would narrow if the mean and noise were known."""
         if self.draws is None or self.by_threshold:
             return None
-        inference = self.result.inference
-        summaries = inference.emulator.summaries
-        doubt = summaries.predict(inference.points(DRAWS)[:200])[1].mean(axis=0)
-        noise = summaries.covariance.diagonal()
-        leading = slice(max(round(summaries.determined), 1))
-        present = small_sample_factor(summaries.near.spare) if inference.emulator.noisy else 1.0
-        return float(1 - np.sqrt(noise / (present * noise + doubt))[leading].mean())
+        return float(1 - (1 + self.result.inference.likelihood.widening) ** -0.5)
 
     @cached_property
     def comparison(self) -> pd.DataFrame:

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from calib.problem.goals.error_model import ErrorModel
 from calib.problem.goals.groups import Groups
 from calib.problem.goals.observations import Observations
 from calib.records.history import History
@@ -75,14 +76,10 @@ def _spread(runs: Array, history: History) -> Array:
 
 
 def _stated_variance(goal: Observations, mean: Array, scale: Array) -> Array:
-    variance, rng = np.zeros(len(mean)), np.random.default_rng(0)
-    fitted = goal.restore(mean, scale)
-    for name, family in goal.noise.items():
-        part = goal.slices[name]
-        count = max(_NOISE_DRAWS, 20_000 // len(mean))
-        draws = family.sample(np.tile(fitted[part], (count, 1)), rng)
-        variance[part] = (draws / scale[part]).var(axis=0, ddof=1)
-    return variance
+    errors, count = ErrorModel(goal, scale), max(_NOISE_DRAWS, 20_000 // len(mean))
+    fitted = np.tile(goal.restore(mean, scale), (count, 1))
+    settings = errors.settings_at(np.zeros((1, len(errors.labels))))
+    return (errors.observe(fitted, settings, np.random.default_rng(0)) / scale).var(axis=0, ddof=1)
 
 
 def _test(squares: Array, spread: Array, stated: Array, groups: Groups) -> tuple[Array, Array]:

@@ -1,5 +1,6 @@
 """Checking the recommended point on unused seeds, and the final word on what is best."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,12 @@ def make_plan(history: History, advice: Recommendation, params: Params) -> Plan:
 
 def decide(history: History, runs: list[Run], advice: Recommendation, plan: Plan | None) -> Verdict:
     """What is best, given the method's present advice and the confirmation, once that is run."""
+    return replace(_decide(history, runs, advice, plan), tests=advice.tests)
+
+
+def _decide(
+    history: History, runs: list[Run], advice: Recommendation, plan: Plan | None
+) -> Verdict:
     space = history.space
     if plan is None:
         point = space.snap(advice.point[None])[0]

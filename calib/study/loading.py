@@ -2,11 +2,13 @@
 
 import os
 from importlib.metadata import version
+from typing import Any
 
 import numpy as np
 
 from calib.methods import registry
 from calib.problem.goals import choosing
+from calib.problem.goals.stating import is_built_in
 from calib.problem.space.space import Space
 from calib.records.history import Ledger
 from calib.records.inbox import Inbox
@@ -33,6 +35,7 @@ def load(store: str | os.PathLike[str]) -> Result:
     ledger.extend(runs)
     history, stored, progress = ledger.history(), facts.pop("verdict"), facts.pop("progress")
     facts.pop("standing", None)
+    facts["lost"] = _lost_code(facts)
     method = registry.resolve("auto", ledger.goal)
     verdict = None
     if stored and stored.pop("finished") == len(runs) - len(ledger.pending):
@@ -48,3 +51,14 @@ def load(store: str | os.PathLike[str]) -> Result:
     # A failure keeps its stored reason, which a function that is now gone may have given.
     records = [was if was.failure else now for was, now in zip(runs, ledger.runs, strict=True)]
     return Result(records, history, verdict, facts, file.path, method)
+
+
+def _lost_code(facts: dict[str, Any]) -> str | None:
+    """What the posterior would need of the user's own code, in words."""
+    for name, family in facts["goal"].get("noise", {}).items():
+        if not is_built_in(family):
+            return f"your own family of noise for {name!r}"
+    for name, described in facts["parameters"].items():
+        if described["type"] == "real" and "log" not in described:  # the box around a Joint
+            return f"the functions of the Joint prior on {name!r}"
+    return None

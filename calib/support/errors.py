@@ -22,6 +22,10 @@ class SimulatorChanged(StoreError, SimulatorError):
     """The simulator no longer gives what a stored run holds."""
 
 
+class UnreliablePosterior(UserWarning):
+    """Real runs have not borne out the posterior that was drawn from."""
+
+
 class StudyFinished(RuntimeError):
     """Raised by `Study.ask` once the budget is used, or the method has stopped."""
 

@@ -1,13 +1,15 @@
 """The covariance function.
 
-    k(x, x') = CONSTANT + sum_i a_i x_i x'_i + (1 + r + r^2 / 3) exp(-r),
+    k(x, x') = CONSTANT + sum_i (a_i x_i x'_i + c_i x_i^2 x'_i^2) + (1 + r + r^2 / 3) exp(-r),
     r^2 = 5 sum_i b_i (x_i - x'_i)^2
 
-The linear term lets a few runs say something about many inputs, and the Matern 5/2 term bends it.
-The overall amplitude is not part of the kernel: it is estimated in closed form.
+The linear term lets a few runs say something about many inputs, the quadratic one learns each
+input's own curvature from one more run, and the Matern 5/2 term takes the rest. The overall
+amplitude is not part of the kernel: it is estimated in closed form.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -17,45 +19,79 @@ CONSTANT = 100.0  # large, so that the level of the outputs is all but free
 @dataclass(frozen=True)
 class Kernel:
     slopes: np.ndarray  # (d,) a: the variance of each linear coefficient
-    bends: np.ndarray  # (d,) b: inverse squared length scales
+    metric: np.ndarray  # (d,) b: inverse squared length scales
+    curvatures: np.ndarray | None = field(default=None, kw_only=True)  # (d,) c
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Surrogates saved by version 0.1.0 call the metric `bends`."""
+        vars(self).update({"metric" if name == "bends" else name: v for name, v in state.items()})
 
     def __call__(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         return self.with_decay(left, right)[0]
 
     def with_decay(self, left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The covariances, and the rate w at which each falls: dk/db_i = -w (x_i - x'_i)^2 / 2."""
-        stretched = left * self.bends
-        squares = (stretched * left).sum(axis=1)[:, None] + right**2 @ self.bends
-        distance = np.sqrt(5 * np.maximum(squares - 2 * stretched @ right.T, 0))
-        fall = np.exp(-distance)
-        first = (1 + distance) * fall
-        matern = first + distance**2 * fall / 3
-        return CONSTANT + (left * self.slopes) @ right.T + matern, 5 / 3 * first
+        stretched = left * self.metric
+        squares = (stretched * left).sum(axis=1)[:, None] + right**2 @ self.metric
+        values, decay = _matern(np.maximum(squares - 2 * stretched @ right.T, 0))
+        values += CONSTANT + (left * self.slopes) @ right.T
+        if self.curvatures is not None:
+            values += (left**2 * self.curvatures) @ (right**2).T
+        return values, decay
 
     def with_gradient(self, point: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """k(point, others), and its gradient in `point` as (n, d)."""
         offsets = others - point
-        distance = np.sqrt(5 * (offsets * offsets) @ self.bends)
-        fall = np.exp(-distance)
-        first = (1 + distance) * fall
-        values = CONSTANT + others @ (self.slopes * point) + first + distance**2 * fall / 3
-        offsets *= self.bends
-        offsets *= 5 / 3 * first[:, None]
-        return values, offsets + others * self.slopes
+        values, decay = _matern((offsets * offsets) @ self.metric)
+        offsets *= self.metric
+        offsets *= decay[:, None]
+        polynomial = others * self.slopes
+        values += CONSTANT + polynomial @ point
+        if self.curvatures is not None:
+            quadratic = others**2 * (self.curvatures * point)
+            values += quadratic @ point
+            polynomial += 2 * quadratic
+        return values, offsets + polynomial
+
+    def pull_back(
+        self, points: np.ndarray, others: np.ndarray, decay: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
+        """(q, d): the gradient of each row of `(weights * k(points, others)).sum(axis=1)`."""
+        pulls = weights * decay
+        gradients = (pulls @ others - pulls.sum(axis=1, keepdims=True) * points) * self.metric
+        gradients += weights @ others * self.slopes
+        if self.curvatures is not None:
+            gradients += weights @ others**2 * (2 * self.curvatures * points)
+        return gradients
 
     def gradient_covariance(
         self, left: np.ndarray, right: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Vectors a and b such that the gradients at two points covary as diag(a) - b b'."""
-        lean = (right - left) * self.bends
+        lean = (right - left) * self.metric
         distance = np.sqrt(5 * lean @ (right - left))
         fall = np.exp(-distance)
-        diagonal = self.slopes + 5 / 3 * (1 + distance) * fall * self.bends
+        diagonal = self.slopes + 5 / 3 * (1 + distance) * fall * self.metric
+        if self.curvatures is not None:
+            diagonal = diagonal + 4 * self.curvatures * left * right
         return diagonal, np.sqrt(25 / 3 * fall) * lean
 
     def diagonal(self, points: np.ndarray) -> np.ndarray:
-        return CONSTANT + points**2 @ self.slopes + 1
+        return CONSTANT + (points**2 * self.growth_rates(points, 1)).sum(axis=1) + 1
+
+    def growth_rates(self, points: np.ndarray, order: int) -> np.ndarray:
+        """a + order c x^2. At order 2, times x, it is half the gradient of `diagonal`."""
+        if self.curvatures is None:
+            return self.slopes
+        return self.slopes + order * self.curvatures * points**2
 
     def gradient_variance(self) -> np.ndarray:
-        """The prior variance of the derivative along each input."""
-        return self.slopes + 5 / 3 * self.bends
+        """The prior variance of the derivative along each input, at the origin."""
+        return self.slopes + 5 / 3 * self.metric
+
+
+def _matern(squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    distance = np.sqrt(5 * squares)
+    fall = np.exp(-distance)
+    first = (1 + distance) * fall
+    return first + 5 / 3 * squares * fall, 5 / 3 * first

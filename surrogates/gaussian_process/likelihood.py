@@ -9,13 +9,15 @@ where `weight` is how many independent outputs Y is worth. The nugget is a learn
 patterns, such as "every run alike" and "the runs far from the place of interest".
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import lapack
 from scipy.optimize import minimize
 
 from surrogates.gaussian_process.kernel import Kernel
+
+Normal = tuple[float, float]  # a centre and a spread
 
 JITTER = 1e-12  # relative to the largest covariance
 
@@ -24,32 +26,40 @@ JITTER = 1e-12  # relative to the largest covariance
 class Hyperprior:
     """Independent normal priors on the logarithms that `unpack` reads.
 
-    In order: the slope variance, the bend, the weight of each nugget pattern, each input's
-    relevance (on slope and bend alike), and each input's extra bend.
+    In order: the slope variance, the metric, the weight of each nugget pattern, the variance of
+    curvatures if there are any, each input's relevance to all terms, and to the nonlinear ones.
     """
 
     dimension: int
     centres: np.ndarray
     spreads: np.ndarray
+    curved: bool = False
 
     @classmethod
-    def of(cls, dimension: int, nuggets: list[tuple[float, float]]) -> "Hyperprior":
+    def of(
+        cls, dimension: int, nuggets: list[Normal], curvature: Normal | None = None
+    ) -> "Hyperprior":
         """For inputs of unit spread. `nuggets` gives each pattern's log centre and spread."""
-        rows = [(1.0, 2.0), (-1.0, 1.5), *nuggets, *[(0.0, 0.7)] * (2 * dimension)]
-        return cls(dimension, *np.transpose(rows))
+        rows = [(1.0, 2.0), (-1.0, 1.5), *nuggets, *([curvature] if curvature else [])]
+        centres, spreads = np.transpose([*rows, *[(0.0, 0.7)] * (2 * dimension)])
+        return cls(dimension, centres, spreads, curvature is not None)
 
     def selective(self) -> "Hyperprior":
         """For outputs that may well ignore some inputs: the same, with relevance left freer."""
         spreads = self.spreads.copy()
         spreads[-2 * self.dimension : -self.dimension] = 2.0
-        return Hyperprior(self.dimension, self.centres, spreads)
+        return replace(self, spreads=spreads)
 
     def unpack(self, logs: np.ndarray) -> tuple[Kernel, np.ndarray]:
         """The kernel and the weights of the nugget patterns."""
         relevance, extra = logs[-2 * self.dimension :].reshape(2, -1)
         slopes = np.exp(logs[0] + relevance) / self.dimension
-        bends = np.exp(logs[1] + relevance + extra) / self.dimension
-        return Kernel(slopes, bends), np.exp(logs[2 : -2 * self.dimension])
+        metric = np.exp(logs[1] + relevance + extra) / self.dimension
+        weights = np.exp(logs[2 : -2 * self.dimension])
+        if not self.curved:
+            return Kernel(slopes, metric), weights
+        curvatures = weights[-1] * np.exp(relevance + extra) / self.dimension
+        return Kernel(slopes, metric, curvatures=curvatures), weights[:-1]
 
 
 def invert(covariance: np.ndarray, nugget: np.ndarray) -> tuple[np.ndarray, float]:
@@ -91,9 +101,15 @@ def negative_log_posterior(
     cost, pull = profiled_cost(covariance + held, mixture @ patterns, outputs, weight)
     by_slope = kernel.slopes * (inputs * (pull @ inputs)).sum(axis=0)
     bent = pull * decay
-    by_bend = kernel.bends * ((inputs * (bent @ inputs)).sum(axis=0) - bent.sum(axis=1) @ inputs**2)
-    parts = [by_slope.sum(), by_bend.sum(), mixture * (patterns @ pull.diagonal())]
-    gradient = np.hstack([*parts, by_slope + by_bend, by_bend])
+    by_metric = kernel.metric * (
+        (inputs * (bent @ inputs)).sum(axis=0) - bent.sum(axis=1) @ inputs**2
+    )
+    parts = [by_slope.sum(), by_metric.sum(), mixture * (patterns @ pull.diagonal())]
+    if kernel.curvatures is not None:
+        by_curvature = kernel.curvatures * (inputs**2 * (pull @ inputs**2)).sum(axis=0)
+        parts.append(by_curvature.sum())
+        by_metric = by_metric + by_curvature
+    gradient = np.hstack([*parts, by_slope + by_metric, by_metric])
     scores = (logs - prior.centres) / prior.spreads
     return cost + scores @ scores / 2, gradient + scores / prior.spreads
 

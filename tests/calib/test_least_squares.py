@@ -2,19 +2,22 @@
 
 import numpy as np
 import pytest
+from calib.methods.least_squares.frame import Frame
+from calib.methods.least_squares.sparsity import normal_stand_in
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import approx_fprime
 
 import calib
+from calib.emulation.emulator import Emulator, Region
+from calib.emulation.feasibility import Feasibility
+from calib.emulation.frame import Frame
+from calib.emulation.slopes import sparse_mean
+from calib.emulation.sparsity import normal_stand_in
+from calib.emulation.transform import Transform
+from calib.inference.mode import EmulatedTarget
+from calib.inference.target import Target
 from calib.methods import LeastSquares
-from calib.methods.feasibility import Feasibility
-from calib.methods.least_squares.focus import Focus
-from calib.methods.least_squares.frame import Frame
-from calib.methods.least_squares.model import Model
-from calib.methods.least_squares.slopes import tilt
-from calib.methods.least_squares.solver import Objective
-from calib.methods.least_squares.sparsity import normal_stand_in
 from calib.problem.space.space import Space
 from surrogates.gaussian_process.kernel import Kernel
 from surrogates.gaussian_process.posterior import Posterior
@@ -22,18 +25,28 @@ from surrogates.gaussian_process.posterior import Posterior
 
 @given(st.floats(-5, 5), st.floats(1e-3, 1e6), st.floats(-2, 3))
 def test_a_frame_is_invertible_and_knows_its_slope(low, width, place):
-    frame, point = Frame.of(Space({"x": (low, low + width)}), bowed=True), np.array([place])
+    frame, point = Frame.of(Space({"x": (low, low + width)}), warped=True), np.array([place])
     inputs = frame.inputs(point)
     assert frame.points(inputs) == pytest.approx(point, abs=1e-12)
     slope = (frame.points(inputs + 1e-7) - frame.points(inputs - 1e-7)) / 2e-7
     assert frame.stretch(point) == pytest.approx(slope, rel=1e-5)
 
 
-def test_only_positive_plain_ranges_are_bowed():
+def test_only_positive_plain_ranges_are_warped():
     ranges = {"a": (1, 9), "b": (-1, 9), "c": calib.Real(1, 9, log=True), "d": calib.Integer(1, 9)}
-    frame = Frame.of(Space(ranges), bowed=True)
+    frame = Frame.of(Space(ranges), warped=True)
     low, middle, high = frame.inputs(np.array([[0.0], [0.5], [1.0]]))
     assert np.isclose(middle - low, high - middle).tolist() == [False, True, True, True]
+
+
+@given(st.sampled_from([0, 0.5, 1]), st.floats(1e-2, 1e2), st.floats(-50, 50), st.floats(-100, 100))
+def test_a_transform_is_invertible_and_leaves_small_differences_alone(power, knee, origin, gap):
+    transform, gap = Transform(power, knee, np.array([origin])), np.array([gap])
+    response = transform.forward(gap)
+    assert transform.inverse(response) == pytest.approx(gap, abs=1e-9)
+    rise = (transform.forward(gap + 1e-6) - transform.forward(gap - 1e-6)) / 2e-6
+    assert transform.slope(gap) == pytest.approx(1 / rise, rel=1e-4)
+    assert transform.slope(0 * gap) == pytest.approx(1)
 
 
 def linear_fit(slopes, runs, rng):
@@ -54,16 +67,16 @@ def test_sparse_slopes_are_found_from_half_as_many_runs_as_parameters(seed):
         return ((jacobian.T - slopes) ** 2).sum() / (slopes**2).sum()
 
     # Thirty directions of sixty hold half of each slope, and a normal prior can guess no more.
-    assert error(fit.jacobian(centre)) == pytest.approx(0.5, abs=0.05)
-    found = tilt(fit, centre)
-    assert error(fit.jacobian(centre) + found.jacobian(centre)) < 0.05
+    assert error(fit.linearise(centre)[1]) == pytest.approx(0.5, abs=0.05)
+    rest, found = sparse_mean(fit, centre)
+    assert error(rest.linearise(centre)[1] + found.jacobian(centre)) < 0.05
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_dense_slopes_are_left_alone(seed):
     # The margin on the kurtosis is three standard errors at 9,000 slopes.
     rng = np.random.default_rng(seed)
-    assert tilt(linear_fit(rng.normal(size=(60, 150)), 31, rng), np.zeros(60)) is None
+    assert sparse_mean(linear_fit(rng.normal(size=(60, 150)), 31, rng), np.zeros(60)) is None
 
 
 def test_slopes_measured_one_by_one_are_shrunk_as_bayes_would():
@@ -105,10 +118,11 @@ def run_until(study, stop):
 def test_the_solver_has_the_gradient_of_its_objective(separately):
     run_until(study := fit_neighbours(), 20)
     history = study.result().history
-    model = Model(history, Focus.whole(history, 100), None)
-    model.sharpen(np.zeros(24), list(history.goal.slices.values()) * separately)
-    assert model.trend is not None
-    objective = Objective(model, Feasibility(history, {}), caution=0.1, pull=0.01)
+    emulator = Emulator(history, Region(np.arange(20), history.space.origin))
+    emulator.sharpen(np.zeros(24), list(history.goal.slices.values()) * separately)
+    assert emulator.is_sharpened
+    objective = EmulatedTarget(emulator, Target.of(history), Feasibility(history, {}), 0.1)
+    objective.ridge = 0.01
     at = np.random.default_rng(1).normal(0, 0.5, 24)
     plain = approx_fprime(at, lambda inputs: objective(inputs[None])[0], 1e-6)
     assert 2 * objective.linearise(at)[0] == pytest.approx(plain, abs=1e-4 * abs(plain).max())

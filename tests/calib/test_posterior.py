@@ -251,8 +251,8 @@ def test_a_wrong_shape_is_unmatched_where_errors_of_its_size_are_not():
     bent, rough = (
         fit(line, DESIGN @ [1, 2] + errors, noise=calib.Normal(0.2)) for errors in (wave, zigzag)
     )
-    assert bent.inference.emulator.unmatched.all()
-    assert not rough.inference.emulator.unmatched.any()
+    assert bent.inference.likelihood.misfit.unmatched.all()
+    assert not rough.inference.likelihood.misfit.unmatched.any()
     assert (bent.posterior().std() > 2 * rough.posterior().std()).all()
 
 
@@ -263,7 +263,9 @@ def test_few_runs_do_not_blame_a_model_that_is_right():
     ranges, alarms = {"size": (20, 200), "rate": (1, 10)}, 0
     for seed in range(30):
         observed = simulator({"size": 30 + 5 * seed, "rate": 9 - seed / 4}, 2**40 + seed)
-        alarms += fit(simulator, observed, ranges, 7, seed=seed).inference.emulator.unmatched.any()
+        alarms += fit(
+            simulator, observed, ranges, 7, seed=seed
+        ).inference.likelihood.misfit.unmatched.any()
     assert alarms <= 1  # at a rate of 0.4%, more would happen once in 150 times
 
 
@@ -279,7 +281,7 @@ def test_an_exact_output_beside_a_noisy_one():
     draws, (mean, spread) = result.posterior(), exact(OBSERVED, 0.04 * np.eye(30))
     rate = stats.gamma(counts.sum() + 1, scale=1 / 12)
     mean, spread = np.append(mean, rate.mean()), np.append(spread, rate.std())
-    assert not result.inference.emulator.unmatched.any()
+    assert not result.inference.likelihood.misfit.unmatched.any()
     assert (abs(draws.mean() - mean) < spread).all()
     assert (draws.std() / spread).between(0.7, 1.6).all()
 

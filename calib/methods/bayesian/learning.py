@@ -40,8 +40,8 @@ class Learner:
     def kernel(self, logs: Array, luck: Array | None) -> RunKernel:
         usual, (floor,) = self._prior.unpack(logs)
         if luck is None:
-            return RunKernel(usual.slopes, usual.bends, floor, np.zeros_like(usual.slopes))
-        return RunKernel(usual.slopes, usual.bends, floor, luck[_SIZES:], *np.exp(luck[:_SIZES]))
+            return RunKernel(usual.slopes, usual.metric, floor, np.zeros_like(usual.slopes))
+        return RunKernel(usual.slopes, usual.metric, floor, luck[_SIZES:], *np.exp(luck[:_SIZES]))
 
     def fit_logs(self, logs: Array, luck: Array | None, outputs: Array) -> Array:
         kernel, inputs, coordinates = self.kernel(logs, luck), self._inputs, self._coordinates

@@ -7,9 +7,9 @@ point and its rivals, so under noise it may well be made far from them.
 import numpy as np
 from scipy.special import exprel
 
+from calib.emulation.feasibility import Feasibility
 from calib.methods.bayesian.kernel import UNUSED_SEED
 from calib.methods.bayesian.model import Model
-from calib.methods.feasibility import Feasibility
 from calib.methods.neighbours import neighbours
 from calib.records.history import History
 from calib.support.arrays import Array

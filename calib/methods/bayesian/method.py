@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from calib.emulation.feasibility import Feasibility
 from calib.methods.base import Method, Proposal, Recommendation, State
 from calib.methods.bayesian import repeats
 from calib.methods.bayesian.blocks import next_block, unusual_block
@@ -17,7 +18,6 @@ from calib.methods.bayesian.lessons import Lessons
 from calib.methods.bayesian.model import Model
 from calib.methods.bayesian.opening import is_opening, opening_point
 from calib.methods.bayesian.search import lowest
-from calib.methods.feasibility import Feasibility
 from calib.methods.starting import far_point, tried
 from calib.methods.visits import among
 from calib.problem.goals.goal import Goal

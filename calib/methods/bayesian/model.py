@@ -95,7 +95,7 @@ class Model:
     def surprising_row(self) -> int | None:
         """The run of the history that the others predict worst, if it is far out of line."""
         fit = self._fit
-        misses = abs(fit.surprises(fit.centred).sum(axis=1))
+        misses = abs(fit.held_out_errors().sum(axis=1))
         scores = misses * np.linalg.norm(fit.whitener, axis=0)
         at = scores.argmax()
         bar = _SURPRISING[0] * np.sqrt(np.mean(np.delete(scores, at) ** 2))
@@ -118,9 +118,10 @@ class Model:
         centre = fit.level + over_seeds @ fit.weights
         for _ in range(_REFITS):
             fitted = link.inverse(centre)
-            fit.condition_on(centre + (self._excess - fitted) / link.slope(fitted))
+            fit = fit.given(centre + (self._excess - fitted) / link.slope(fitted))
             change = (fit.level + over_seeds @ fit.weights - centre) / link.size
             centre = centre + link.size * np.sign(change) * np.log1p(abs(change))  # no overshoot
+        self._fit = fit
 
     def _learn(self, logs: Array, luck: Array | None) -> Learned:
         if luck is not None:

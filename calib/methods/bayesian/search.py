@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.optimize import minimize
 
+from calib.emulation.feasibility import Feasibility
 from calib.methods.bayesian.model import Model
-from calib.methods.feasibility import Feasibility
 from calib.methods.hsaga.evolution import Settings, evolve
 from calib.methods.neighbours import neighbours
 from calib.records.history import History

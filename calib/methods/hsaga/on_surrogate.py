@@ -12,8 +12,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 import surrogates
+from calib.emulation.feasibility import Feasibility
 from calib.methods.base import Method, Proposal, Recommendation, State
-from calib.methods.feasibility import Feasibility
 from calib.methods.hsaga.evolution import Settings, distinct, evolve
 from calib.methods.hsaga.fitness import Fitted
 from calib.methods.hsaga.table_design import TRAINING_SHARE, Tabulated, affordable_levels

@@ -13,25 +13,26 @@ to directions not yet tried, and moves away from pending runs, which count as ma
 
 import numpy as np
 
-from calib.methods.least_squares.solver import Curvature, Objective
+from calib.inference.mode import EmulatedTarget
+from calib.inference.solver import Curvature
 from calib.methods.starting import unexplored
 from calib.support.arrays import Array
 from surrogates.gaussian_process.likelihood import invert
 
 
-class Information:
-    """What runs near the optimum `at` are worth. All arguments are the model's inputs."""
+class KnowledgeGradient:
+    """What runs near the optimum `at` are worth. All arguments are the emulator's inputs."""
 
-    def __init__(self, objective: Objective, at: Array, pending: Array) -> None:
-        self._model, self._at = objective.model, at
-        model, fit = objective.model, objective.model.posterior
-        self._curvature = Curvature(objective.linearise(at)[1])
-        self._inputs, self._whitener = fit.inputs, fit.whitener
+    def __init__(self, squares: EmulatedTarget, at: Array, pending: Array) -> None:
+        self._emulator, self._at = squares.emulator, at
+        emulator, process = squares.emulator, squares.emulator.process
+        self._curvature = Curvature(*squares.linearise(at)[1:])
+        self._inputs, self._whitener = process.inputs, process.whitener
         if len(pending):
-            self._inputs = np.vstack([fit.inputs, pending])
-            nugget = np.append(fit.nugget, model.nugget(pending))
-            self._whitener = invert(fit.kernel(self._inputs, self._inputs), nugget)[0]
-        self._square = float((model.residuals(at[None]) ** 2).sum())
+            self._inputs = np.vstack([process.inputs, pending])
+            nugget = np.append(process.nugget, emulator.nugget(pending))
+            self._whitener = invert(process.kernel(self._inputs, self._inputs), nugget)[0]
+        self._square = float((squares.target.residuals(emulator.outcomes(at[None])) ** 2).sum())
         # No direction is so flat that the optimum would move along it past the prior's range.
         self._damping = 0.1 * self._square / len(at) + 1e-100
 
@@ -48,7 +49,7 @@ class Information:
         return steps / (np.sqrt((steps**2).mean(axis=1, keepdims=True)) + 1e-300)
 
     def gains(self, candidates: Array) -> Array:
-        kernel = self._model.posterior.kernel
+        kernel = self._emulator.process.kernel
         explained = self._whitener @ kernel(self._inputs, candidates)
         variance = np.maximum(kernel.diagonal(candidates) - (explained**2).sum(axis=0), 0)
         weights = self._whitener.T @ explained
@@ -60,6 +61,6 @@ class Information:
         )
         turned = (by_gradient * self._curvature.solve(self._damping, by_gradient)).sum(axis=0)
         rank = max(self._curvature.rank(self._damping), 1.0)
-        slopes_matter = 1.0 if self._model.noisy else 0.2  # exact runs give slopes by themselves
+        slopes_matter = 1.0 if self._emulator.noisy else 0.2  # exact runs give slopes by themselves
         recovered = rank * by_value**2 + slopes_matter * self._square * turned
-        return recovered / (variance + self._model.nugget(candidates) + 1e-9)
+        return recovered / (variance + self._emulator.nugget(candidates) + 1e-9)

@@ -82,7 +82,6 @@ class Observations(Goal):
             for named in (self.errors, self.scaled, intervals)
         )
         self._sort_errors()
-        self.noise = {name: error._family for name, error in self.errors.items()}
         self._unscaled = [part for part in self.slices.values() if self._scale[part.start] == 0]
 
     def values(self, outputs: Any, objective: float | None) -> Array:

@@ -102,14 +102,22 @@ class OutputError:
         fresh = 1 - self._carried(settings) ** 2
         return peaks[:, ~self.censored].sum(axis=1) - np.log(fresh).sum(axis=1) / 2
 
-    def sample(
-        self, outputs: Array, settings: Array, rng: np.random.Generator, gaps: bool = True
-    ) -> Array:
-        """New observations. Without `gaps` the outputs are a whole series, of any length."""
+    def anywhere(self, count: int) -> "OutputError":
+        """For sampling a series of `count` other entries, with each setting at its median."""
+        other = copy.copy(self)
+        other._family, other._gaps = copy.copy(self._family), np.ones(count - 1, int)
+        other.censored = np.zeros(count, bool)
+        for name, value in self._family.settings().items():
+            if name not in self.learned:
+                vars(other._family)[name] = np.median(value)
+        return other
+
+    def sample(self, outputs: Array, settings: Array, rng: np.random.Generator) -> Array:
+        """New observations."""
         family = self._with(settings)
         if not self.is_correlated:
             return family.sample(outputs, rng)
-        carried = self._carried(settings, None if gaps else outputs.shape[1] - 1)
+        carried = self._carried(settings)
         scores = rng.normal(size=outputs.shape)
         for at, share in enumerate(carried.T):
             scores[:, at + 1] = share * scores[:, at] + np.sqrt(1 - share**2) * scores[:, at + 1]
@@ -125,10 +133,8 @@ class OutputError:
         vars(family).update({name: settings[..., [at]] for at, name in enumerate(self.learned)})
         return family
 
-    def _carried(self, settings: Array, steps: int | None = None) -> Array:
+    def _carried(self, settings: Array) -> Array:
         """(q or 1, m - 1) the correlation of each deviate with the one before."""
         correlation = self._with(settings).correlation
         correlation = np.reshape(0.0 if correlation is None else correlation, (-1, 1))
-        if steps is not None:
-            return correlation * np.ones(steps)
         return correlation**self._gaps * ~(self.censored[1:] | self.censored[:-1])

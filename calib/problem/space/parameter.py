@@ -24,6 +24,7 @@ class Parameter(ABC):
     width: int = 1
     lattice: bool = False  # only some points are allowed, and `snap` finds them
     normal: bool = False  # the prior on the cube is normal around 0.5 instead of uniform
+    flat: bool = True  # no value is preferred, so the prior has no say in `best`
 
     def __init_subclass__(cls, kind: str | None = None) -> None:
         if kind is not None:

@@ -24,6 +24,9 @@ class Quantiles(Parameter, kind="quantiles"):
     def __init__(self, values: ArrayLike, normal: bool) -> None:
         self.values, self.normal = np.asarray(values, float), normal
         self._knots = np.linspace(0, 1, len(self.values))
+        steps = np.diff(self.values)
+        ratios = steps / self.values[1:] if (self.values > 0).all() else steps
+        self.flat = any(np.allclose(even, even[0], rtol=1e-6, atol=0) for even in (steps, ratios))
 
     def decode(self, coordinates: Array) -> float:
         return float(np.interp(coordinates[0], self._knots, self.values))
@@ -43,6 +46,7 @@ class Atoms(Parameter, kind="atoms"):
     def __init__(self, values: ArrayLike, masses: ArrayLike) -> None:
         self.values, self.masses = np.asarray(values), np.asarray(masses, float)
         self._edges = np.cumsum(self.masses) / self.masses.sum()
+        self.flat = bool(np.allclose(self.masses, self.masses[0], atol=0))
         self._middles = self._edges - np.diff(self._edges, prepend=0) / 2
 
     def decode(self, coordinates: Array) -> int:
@@ -58,7 +62,7 @@ class Atoms(Parameter, kind="atoms"):
 class MultivariateNormal(Parameter, kind="multivariate normal"):
     """mean + L z, where L L' is the covariance and z are the normal scores of the coordinates."""
 
-    normal = True
+    normal, flat = True, False
 
     def __init__(self, mean: ArrayLike, covariance: ArrayLike) -> None:
         self.mean, self.covariance = np.asarray(mean, float), np.asarray(covariance, float)
@@ -85,6 +89,8 @@ class MultivariateNormal(Parameter, kind="multivariate normal"):
 class Dirichlet(Parameter, kind="dirichlet"):
     """Shares that sum to one, by stick breaking: each takes a beta-distributed part of the rest."""
 
+    flat = False
+
     def __init__(self, alpha: ArrayLike) -> None:
         self.alpha = np.asarray(alpha, float)
         self.width = len(self.alpha) - 1
@@ -109,6 +115,8 @@ class Joint(Parameter):
     `from_cube(u)` turns `size` independent uniform numbers into a draw; `to_cube(values)` undoes
     it. Functions are not stored, so `calib.load` sees only the box around this prior.
     """
+
+    flat = False
 
     def __init__(
         self,

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
 from calib.problem.space.allocation import Allocation
 from calib.problem.space.parameter import NORMAL_SPREAD, Parameter, Params
@@ -59,7 +60,7 @@ class Space:
         origins = [block.parameter.origin() for block in self.blocks]
         self.origin: Array = self.snap(np.concatenate(origins)[None])[0]
         self.lattice = self._flags("lattice")
-        self.normal = self._flags("normal")
+        self.normal, self.flat = self._flags("normal"), self._flags("flat")
         self.spread: Array = np.where(self.normal, NORMAL_SPREAD, 12**-0.5)  # the prior's sd
         self.table_columns = [label for label, _ in flatten(self.decode(self.origin))]
         _check_columns(self.table_columns)
@@ -102,6 +103,14 @@ class Space:
         """The prior's log density at each row, up to a constant."""
         scores = (points[..., self.normal] - 0.5) / NORMAL_SPREAD
         return np.where(_in_cube(points), -0.5 * (scores**2).sum(axis=-1), -np.inf)
+
+    def scores(self, points: Array, wanted: Array) -> tuple[Array, Array]:
+        """The prior's normal scores in the `wanted` coordinates, and their derivatives."""
+        scores, slopes = (points - 0.5) / self.spread, np.ones_like(points) / self.spread
+        if (uniform := wanted & ~self.normal).any():
+            scores[..., uniform] = found = ndtri(points[..., uniform].clip(1e-12, 1 - 1e-12))
+            slopes[..., uniform] = np.sqrt(2 * np.pi) * np.exp(found**2 / 2)
+        return scores, slopes
 
     def labels(self) -> list[str]:
         """A name for each coordinate."""

@@ -1,6 +1,5 @@
 """The form in which each output's noise is most nearly normal, and of one size everywhere."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from statistics import mode
 from typing import NamedTuple
@@ -8,16 +7,19 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import eigh
 
-from calib.inference.neighbourhood import Neighbourhood
+from calib.emulation.neighbourhood import Neighbourhood
+from calib.emulation.transform import Transform
+from calib.inference.target import LEAST_ERROR, Target
 from calib.problem.goals.groups import Groups
-from calib.problem.goals.noise import Noise
-from calib.problem.goals.observations import Observations, root_mean_square
+from calib.problem.goals.observations import root_mean_square
 from calib.support.arrays import Array
 
+_Power = tuple[float, float]  # of a transform, and its knee
+
+_STRAIGHT = 1.0, 1.0
 _MOST_JUDGED = 200  # outputs, and entries of each, by which powers are chosen
 _LARGEST = 1e30
-_FINEST = 1e-4  # of the scale: no output is believed more exactly than this
-_GRAIN = 0.4  # of the step between counts: nor is a count, though every run gave the same
+_FLOOR = 0.4  # of the step between counts: a count is believed no more exactly, though every run gave the same
 _LEVELS = (0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95)  # of a series' total
 _SHIFTING = 0.3  # serial correlation of the noise, above which chance may be shifting a series
 # How much better timing must read the parameters, in the log determinant of their error. A shift
@@ -31,11 +33,11 @@ _TIMING_BLUR = 0.3
 
 class _Form(NamedTuple):
     deviations: Array  # (n, *)
-    grain: Array  # (*,)
+    floor: Array  # (*,)
     blur: float = 0.0
 
 
-class Warping:
+class Forms:
     """Outputs as deviations from the observations, which lie at zero.
 
     Stated noise gives its own deviates, of variance one. A deterministic output keeps its scaled
@@ -44,14 +46,24 @@ class Warping:
 
     Attributes:
         deviations: (n, m)
-        grain: (m,) the least standard deviation that a deviation is given.
+        floor: (m,) the least standard deviation that a deviation is given.
         blur: (m,) independent noise to be added, as a share of the simulator's.
     """
 
-    def __init__(self, goal: Observations, scale: Array, outputs: Array, noisy: Array) -> None:
+    def __init__(self, target: Target, outputs: Array, noisy: Array) -> None:
+        goal, scale = target.errors.goal, target.errors.scale
+        stated = target.residuals(((outputs - goal.offset) / scale).clip(-_LARGEST, _LARGEST))
         self._outputs = [
-            _Output(outputs[:, part], goal.offset[part], scale[part], goal.noise.get(name), varies)
-            for (name, part), varies in zip(goal.slices.items(), noisy, strict=True)
+            _Output(
+                outputs[:, part],
+                goal.offset[part],
+                scale[part],
+                stated[:, part] if given else None,
+                varies,
+            )
+            for part, given, varies in zip(
+                goal.slices.values(), goal.noise_given, noisy, strict=True
+            )
         ]
         self._timed = False
         self._take([output.form for output in self._outputs])
@@ -84,56 +96,38 @@ class Warping:
     def _serial_correlations(self, near: Neighbourhood) -> Array:
         """For each output, of its noise in neighbouring entries."""
         errors = near.held_out_errors(self.deviations[near.rows])
-        errors /= np.sqrt(near.average(errors**2) + self.grain**2)
+        errors /= np.sqrt(near.average(errors**2) + self.floor**2)
         variances = self.groups.mean(near.average(errors**2))
         return self.groups.lagged(errors, near.weights) / (variances + 1e-100)
 
     def _take(self, forms: list[_Form]) -> None:
         self.deviations = np.hstack([form.deviations for form in forms]).clip(-_LARGEST, _LARGEST)
-        self.grain = np.concatenate([form.grain for form in forms])
-        self.groups = Groups([len(form.grain) for form in forms])
+        self.floor = np.concatenate([form.floor for form in forms])
+        self.groups = Groups([len(form.floor) for form in forms])
         self.blur = self.groups.spread(np.array([form.blur for form in forms]))
-
-
-@dataclass(frozen=True)
-class _Power:
-    """(y + shift)^power / power, which is the logarithm at power zero."""
-
-    power: float = 1.0
-    shift: float = 0.0
-
-    def __call__(self, values: Array) -> Array:
-        if self.power == 1:
-            return values
-        moved = values + self.shift
-        return moved**self.power / self.power if self.power else np.log(moved)
-
-    def slope(self, values: Array) -> Array:
-        return (values + self.shift) ** (self.power - 1)
 
 
 class _Output:
     """One named output, and the forms that it may take."""
 
     def __init__(
-        self, values: Array, observed: Array, scale: Array, noise: Noise | None, noisy: bool
+        self, values: Array, observed: Array, scale: Array, stated: Array | None, noisy: bool
     ) -> None:
         self._values, self._observed, self._scale = values, observed, scale
-        free = noisy and noise is None
+        free = noisy and stated is None
         self._step = count_step(values) if free else 0.0
-        self.powers = _powers(values, observed, self._step) if free else [_Power()]
-        if noise is None:
+        self.powers = _powers(values, observed, self._step) if free else [_STRAIGHT]
+        if stated is None:
             self.power: _Power | None = None
             self.apply(self.powers[-1])
         else:
-            deviates = noise.deviates(values.clip(-_LARGEST, _LARGEST), observed)
-            self.form = _Form(deviates, np.zeros(len(observed)))
+            self.form = _Form(stated, np.zeros(len(observed)))
 
     def likeliest(self, near: Neighbourhood) -> int:
         """Which of the powers."""
         judged = slice(None, None, 1 + len(self._scale) // _MOST_JUDGED)
         values = self._values[near.rows, judged]
-        least = _GRAIN * self._step + 1e-12 * self._scale[judged]
+        least = _FLOOR * self._step + 1e-12 * self._scale[judged]
         return int(np.argmax([_score(power, values, least, near) for power in self.powers]))
 
     @cached_property
@@ -152,16 +146,20 @@ class _Output:
         before = np.cumsum(shares, axis=1) - shares
         times = [((level - before) / shares).clip(0, 1).mean(axis=1) for level in _LEVELS]
         columns = np.log(np.column_stack([totals, np.transpose(times) + _EARLIEST / size]))
-        grain = np.full(columns.shape[1], max(_GRAIN * self._step / totals[0], _FINEST))
-        return _Form(columns[1:] - columns[0], grain, _TIMING_BLUR)
+        floor = np.full(columns.shape[1], max(_FLOOR * self._step / totals[0], LEAST_ERROR))
+        return _Form(columns[1:] - columns[0], floor, _TIMING_BLUR)
 
     def apply(self, power: _Power) -> None:
         if power == self.power:
             return
-        self.power, observed = power, self._observed
-        unit = self._scale * power.slope(root_mean_square(observed) or self._scale)
-        grain = np.maximum(_GRAIN * self._step * power.slope(observed) / unit, _FINEST)
-        self.form = _Form((power(self._values) - power(observed)) / unit, grain)
+        self.power, size = power, root_mean_square(self._observed)
+        transform = Transform(*power, size)
+        observed = self._observed - size
+        floor = np.maximum(
+            _FLOOR * self._step / transform.slope(observed) / self._scale, LEAST_ERROR
+        )
+        deviations = transform.forward(self._values - size) - transform.forward(observed)
+        self.form = _Form(deviations / self._scale, floor)
 
 
 def count_step(values: Array) -> float:
@@ -175,27 +173,28 @@ def count_step(values: Array) -> float:
 
 
 def _powers(values: Array, observed: Array, step: float) -> list[_Power]:
-    """The powers to try. The last serves until one is chosen."""
+    """The transforms to try. The last serves until one is chosen."""
     lowest, size = min(values.min(), observed.min()), float(root_mean_square(observed))
     if lowest < 0 or not size + step:
-        return [_Power()]
-    shift = step or (0.0 if lowest > 0 else 1e-3 * size)
-    logarithms = [_Power(0, shift), _Power(0, shift + 0.1 * size)]
-    return [_Power(), _Power(0.5, 0.375 * shift), *logarithms]
+        return [_STRAIGHT]
+    knee = 1.5 * (step or max(1e-3 * size * (lowest == 0), 1e-12 * size))
+    return [_STRAIGHT, (0.5, knee), (0.0, knee), (0.0, knee + 0.15 * size)]
 
 
 def _score(power: _Power, values: Array, least: Array, near: Neighbourhood) -> float:
     """The log likelihood of held-out runs, in the outputs' own units."""
-    errors = near.held_out_errors(power(values))
-    log_slopes = near.average(np.log(power.slope(values)))
-    spread = np.sqrt(near.average(errors**2)) / np.exp(log_slopes)
+    transform = Transform(*power, np.zeros(1))
+    errors = near.held_out_errors(transform.forward(values))
+    spread = np.sqrt(near.average(errors**2)) * np.exp(
+        near.average(np.log(transform.slope(values)))
+    )
     return float(-np.log(np.hypot(spread, least)).sum())
 
 
 def _reading_error(deviations: Array, near: Neighbourhood) -> float:
     """How badly ridge regression on `deviations` reads the points of held-out runs."""
     close = near.weights >= min(0.2, np.median(near.weights))
-    features, targets = deviations[near.rows[close]], near.basis.inputs[close]
+    features, targets = deviations[near.rows[close]], near.process.inputs[close]
     features = (features - features.mean(axis=0)) / (features.std(axis=0) + 1e-100)
     targets = targets - targets.mean(axis=0)
     spectrum, modes = eigh(features @ features.T / features.shape[1] + 100, driver="evd")

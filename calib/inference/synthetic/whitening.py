@@ -1,12 +1,12 @@
 """A linear map under which the noise of all outputs is about independent and of variance one."""
 
 import numpy as np
-from scipy.linalg import eigh
 from scipy.ndimage import uniform_filter1d
 
-from calib.inference.neighbourhood import Neighbourhood
+from calib.emulation.neighbourhood import Neighbourhood
 from calib.problem.goals.groups import Groups
 from calib.support.arrays import Array
+from surrogates.gaussian_process.posterior import principal_axes
 
 _WINDOWS = 1, 5, 21
 _SHRINKAGES = np.array([0, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99, 0.998])
@@ -18,30 +18,22 @@ class Whitening:
     The last step uses the sample covariance, shrunk as far as held-out runs ask.
 
     Args:
-        errors: (n, m) samples of the simulator's noise, or None if it has none.
+        errors: (n, m) samples of the simulator's noise.
         known: (m,) the variance of further, independent noise.
 
     Attributes:
         optimism: (n,) how much larger each whitened error would be had it been held out.
     """
 
-    def __init__(
-        self, errors: Array | None, near: Neighbourhood, known: Array, groups: Groups
-    ) -> None:
-        self.groups, weights = groups, near.weights
-        self.optimism = np.ones(len(weights))
-        self._serial = np.zeros(len(known) - 1)
-        self._axes, self._stretches, self._rest = np.zeros((0, len(known))), np.zeros(0), 1.0
-        self.spread = np.sqrt(known)
-        if errors is not None:
-            shares = weights / weights.sum()
-            variances = known + shares @ errors**2
-            serial = groups.lagged(errors / np.sqrt(variances), weights).clip(-0.95, 0.95)
-            variances, overfit = _smoothed(variances, serial, shares @ shares, groups)
-            self.spread = np.sqrt(np.maximum(variances, known))
-            self._serial = (groups.spread(serial) * groups.follows)[1:]
-            self._learn_shared(self.serially(errors), shares, near.freedom)
-            self.optimism *= np.sqrt(1 + overfit)
+    def __init__(self, errors: Array, near: Neighbourhood, known: Array, groups: Groups) -> None:
+        self.groups, shares = groups, near.weights / near.weights.sum()
+        variances = known + shares @ errors**2
+        serial = groups.lagged(errors / np.sqrt(variances), shares).clip(-0.95, 0.95)
+        variances, overfit = _smoothed(variances, serial, shares @ shares, groups)
+        self.spread = np.sqrt(np.maximum(variances, known))
+        self._serial = (groups.spread(serial) * groups.follows)[1:]
+        self._learn_shared(self.serially(errors), shares, near.unfitted)
+        self.optimism: Array = self.optimism * np.sqrt(1 + overfit)
 
     def __call__(self, rows: Array) -> Array:
         return self._unshare(self.serially(rows))
@@ -65,7 +57,7 @@ class Whitening:
             return rows
         return rows * self._rest + (rows @ self._axes.T * self._stretches) @ self._axes
 
-    def _learn_shared(self, errors: Array, shares: Array, freedom: float) -> None:
+    def _learn_shared(self, errors: Array, shares: Array, unfitted: float) -> None:
         size = errors.shape[1]
         variances, axes = principal_axes(errors * np.sqrt(shares)[:, None], len(errors))
         squares = (errors @ axes.T) ** 2
@@ -77,7 +69,7 @@ class Whitening:
             distances = squares @ (1 / totals)
             # Sherman-Morrison takes each run out of the covariance. Fitting the mean has tied the
             # errors together, so that each counts for more.
-            optimism = 1 / np.maximum(1 - shrinkage * shares * distances / freedom, 1e-6)
+            optimism = 1 / np.maximum(1 - shrinkage * shares * distances / unfitted, 1e-6)
             spare = size - len(totals)
             cost = shares @ (distances * optimism - np.log(optimism))
             cost += (np.log(totals) + known / totals).sum() + spare * (np.log(rest) + known / rest)
@@ -107,12 +99,3 @@ def _smoothed(variances: Array, serial: Array, share: float, groups: Groups) -> 
         parts.append(smooth)
         overfits.append(overfit)
     return np.concatenate(parts), float(np.average(overfits, weights=groups.sizes))
-
-
-def principal_axes(rows: Array, most: int) -> tuple[Array, Array]:
-    """The largest eigenvalues of `rows.T @ rows`, and their eigenvectors as rows."""
-    wide = rows.shape[1] > len(rows)
-    squares, vectors = eigh(rows @ rows.T if wide else rows.T @ rows, driver="evd")
-    kept = np.flatnonzero(squares > 1e-13 * squares[-1])[::-1][:most]
-    squares, vectors = squares[kept], vectors[:, kept]
-    return squares, (vectors / np.sqrt(squares)).T @ rows if wide else vectors.T

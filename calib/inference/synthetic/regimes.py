@@ -6,12 +6,8 @@ The likelihood is the chance of a run of the observed kind, times the density am
 import numpy as np
 
 from calib.problem.goals.observations import Observations
-from calib.problem.space.space import Space
 from calib.support.arrays import Array
-from surrogates.component_process import regress
 
-_MOST_RUNS, _MOST_TUNED = 400, 120
-_LEAST_CHANCE = 1e-4
 _LEAST_RUNS = 6  # of the observed kind
 _LEAST_GAP = np.log(8)  # between the typical totals of the two kinds
 
@@ -34,18 +30,3 @@ def like_observed(goal: Observations, outputs: Array) -> Array:
     alike = (sizes > middle) == (observed > middle)
     distinct = gap > _LEAST_GAP and between < 0.12
     return alike if distinct and alike.sum() >= _LEAST_RUNS else everything
-
-
-class Chance:
-    """A regression of "the run was of the observed kind" on the point."""
-
-    def __init__(self, space: Space, alike: Array, unlike: Array) -> None:
-        self._spread = space.spread
-        rows = np.random.default_rng(0).permutation(len(alike) + len(unlike))[:_MOST_RUNS]
-        inputs = (np.vstack([alike, unlike])[rows] - 0.5) / self._spread
-        labels = (rows < len(alike)).astype(float)
-        self._process = regress(inputs, labels, (-1.0, 2.0), _MOST_TUNED, evaluations=15)
-
-    def log(self, points: Array) -> Array:
-        chance = self._process.mean((points - 0.5) / self._spread)[:, 0]
-        return np.log(chance.clip(_LEAST_CHANCE, 1))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from calib.support.arrays import Array
-from surrogates.component_process import ComponentProcess
+from surrogates.gaussian_process.posterior import Posterior
 
 if TYPE_CHECKING:
     from sklearn.mixture import GaussianMixture
@@ -21,16 +21,16 @@ _REFITS = 3
 class NoiseMixture:
     """Normal components of a run's summaries around the mean that `process` gives."""
 
-    process: ComponentProcess
+    process: Posterior
     shares: Array  # (c,)
     offsets: Array  # (c, k)
     covariances: Array  # (c, k, k)
 
 
-def fit_mixture(process: ComponentProcess, rows: Array) -> NoiseMixture | None:
+def fit_mixture(process: Posterior, rows: Array) -> NoiseMixture | None:
     """A mixture for the held-out errors of `rows`, or None if one normal explains them as well."""
     errors = process.held_out_errors()[rows]
-    unit, outputs = errors.std(axis=0), process.outputs
+    unit, outputs = errors.std(axis=0), process.level + process.centred
     if errors.shape[1] > _MOST_SUMMARIES or not unit.all():
         return None
     model = _best_model(errors / unit, _MOST_COMPONENTS)
@@ -38,11 +38,11 @@ def fit_mixture(process: ComponentProcess, rows: Array) -> NoiseMixture | None:
         return None
     # Fisher scoring: where the noise has sharp edges, they fix the mean better than its average.
     for _ in range(_REFITS):
-        fitted = process.mean(process.basis.inputs)[rows]
+        fitted = process.mean(process.inputs)[rows]
         scores = _scores(model, (outputs[rows] - fitted) / unit)
         working = outputs.copy()
         working[rows] = fitted + unit * scores @ np.linalg.pinv(scores.T @ scores / len(scores))
-        process = ComponentProcess(process.basis, working)
+        process = process.given(working, own_noise=True)
         errors = (outputs - working + process.held_out_errors())[rows]
         model = _best_model(errors / unit, model.n_components + 1, model.n_components)
     covariances = model.covariances_ * np.outer(unit, unit)

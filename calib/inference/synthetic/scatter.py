@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from calib.inference.neighbourhood import Neighbourhood
-from calib.inference.whitening import Whitening
+from calib.emulation.neighbourhood import Neighbourhood
+from calib.inference.synthetic.whitening import Whitening
 from calib.support.arrays import Array
-from surrogates.component_process import ComponentProcess
 
 _LEAST_ENTRIES = 8
 
@@ -32,13 +31,13 @@ class Scatter:
             root = np.sqrt(np.append(near.weights, 1))[:, None]
             self._loadings = (np.linalg.pinv(terms * root) * root.T)[:, :-1] @ deviations
             sizes = self.of(deviations, scores)
-            process = ComponentProcess(near.basis, sizes)
+            process = near.given(sizes)
             varies = near.signal(process) > near.average(process.held_out_errors() ** 2)
             kept = varies & (sizes.min(axis=0) < 0) & (sizes.max(axis=0) > 0)
             self._kept[self._kept] = kept
             self.needed[self._kept] = 1 / near.average(np.exp(sizes[:, kept]))
         # The runs helped to set each entry's spread, and the observations did not.
-        self.doubt = np.full(self._kept.sum(), (4 / near.count) ** 2)
+        self.variance = np.full(self._kept.sum(), (4 / near.count) ** 2)
 
     def of(self, deviations: Array, scores: Array) -> Array:
         if not self._kept.any():

@@ -3,15 +3,20 @@
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import block_diag, cho_factor, cho_solve, eigh
+from scipy.linalg import block_diag, eigh
 
-from calib.inference.neighbourhood import MOST_SAMPLED, Neighbourhood
-from calib.inference.scatter import Scatter
-from calib.inference.whitening import Whitening, principal_axes
+from calib.emulation.frame import wide_ranges
+from calib.emulation.neighbourhood import Neighbourhood
+from calib.inference.mode import lowest
+from calib.inference.synthetic.scatter import Scatter
+from calib.inference.synthetic.whitening import Whitening
 from calib.problem.space.space import Space
 from calib.support.arrays import Array
-from surrogates.component_process import ComponentProcess
+from surrogates.gaussian_process.posterior import principal_axes
 
+# The weight of a plain range's normal score in the mode. Noisy runs cannot tell a bound from a
+# point just inside it, and a mode on the bound would lie outside every central interval.
+_OFF_THE_BOUNDS = 0.5
 _LEAST_SIGNAL = 0.02  # the variance of a summary's mean over the runs, where its noise has one
 _RUNS_TO_PREDICT = 10  # for each parameter: with these, a real signal shows in held-out runs
 
@@ -23,6 +28,7 @@ class Summaries:
     summaries are zero.
 
     Attributes:
+        axes: (*, m) the linear ones, on whitened deviations.
         process: Their mean as a function of the neighbourhood's inputs.
         errors: (n, k) samples of the simulator's noise in them.
         known: (k, k) the covariance of all other noise.
@@ -37,36 +43,47 @@ class Summaries:
         whiten: Whitening,
         known: Array,
         own: Array,
+        varies: Array,
     ) -> None:
         self.space, self.near, self.whiten = space, near, whiten
         most = 3 * space.dimension + 20
         # The observations count as one more run as far as their noise is that of the runs.
         alike = 1.0 if own.all() else max(1 - np.mean(known / whiten.spread**2), 0.0)
-        projection = whiten.pull_back(leading_axes(whiten(deviations), near.trust, most, alike))
+        axes = leading_axes(whiten(deviations), near.trust, most, alike)
+        projection = whiten.pull_back(axes)
         scores = deviations @ projection.T
         kept = _varying(near, scores, space.dimension)
-        self._projection, scores = projection[kept], scores[:, kept]
+        self.axes, self._projection, scores = axes[kept], projection[kept], scores[:, kept]
         self.scatter = Scatter(near, deviations, scores, whiten, own)
-        self.process = ComponentProcess(near.basis, self.of(deviations))
-        self.errors = self.process.noise(near.nugget) * whiten.optimism[:, None]
+        self.process = near.given(self.of(deviations))
+        noisy = self.process
+        if not varies.all():
+            noisy = near.given(self.of(deviations * whiten.groups.spread(varies)))
+        self.errors = noisy.noise(near.nugget) * whiten.optimism[:, None]
         self.optimism = float(near.average(whiten.optimism) ** 2)
         linear = (self._projection * known) @ self._projection.T
-        self.known = block_diag(linear, np.diag(self.scatter.doubt))
+        self.known = block_diag(linear, np.diag(self.scatter.variance))
         self.covariance = self.known + shrunk_covariance(self.errors, near.weights)
 
     def of(self, deviations: Array) -> Array:
         scores = deviations @ self._projection.T
         return np.hstack([scores, self.scatter.of(deviations, scores)])
 
+    def add_noise(self, covariance: Array) -> None:
+        """To the linear summaries. The `mode` stays where it was."""
+        added = block_diag(covariance, 0 * np.diag(self.scatter.variance))
+        self.known, self.covariance = self.known + added, self.covariance + added
+        del self._root
+
     def predict(self, points: Array) -> tuple[Array, Array]:
-        """The mean summaries at `points`, and the variance of the surrogate's error in them."""
-        mean, doubt = self.process.predict(self.near.inputs(points))
-        return mean, doubt * self.optimism
+        """The mean summaries at `points`, and the variance of the emulator's error in them."""
+        mean, errors = self.process.predict(self.near.inputs(points))
+        return mean, errors * self.optimism
 
     def linearise(self, point: Array) -> tuple[Array, Array]:
         """The mean summaries and their Jacobian, in units of the noise."""
-        mean, jacobian = self.process.linearise(self.near.inputs(point))
-        return self._root @ mean, self._root @ self.near.by_coordinate(jacobian)
+        mean, jacobian = self.near.linearise(self.process, point)
+        return self._root @ mean, self._root @ jacobian
 
     def chi_square(self, summaries: Array) -> Array:
         return ((summaries @ self._root.T) ** 2).sum(axis=-1)
@@ -76,32 +93,16 @@ class Summaries:
 
     @cached_property
     def mode(self) -> Array:
-        """The best fit in the cube, by Gauss-Newton steps under a normal stand-in for the prior."""
-        space = self.space
-
-        def cost(points: Array) -> Array:
-            return self.expected_chi_square(points) + (((points - 0.5) / space.spread) ** 2).sum(1)
-
-        starts = self.near.points.clip(0, 1)
-        point, value = starts[cost(starts).argmin()], np.inf
-        for _ in range(12 if space.dimension <= MOST_SAMPLED else 4):
-            residuals, jacobian = self.linearise(point)
-            jacobian *= space.spread
-            gradient = residuals @ jacobian + (point - 0.5) / space.spread
-            free = ~((point <= 0) & (gradient > 0) | (point >= 1) & (gradient < 0))
-            step = np.zeros(len(point))
-            step[free] = -_solve(jacobian[:, free], gradient[free])
-            trials = (point + space.spread * step * np.array([[1], [0.4], [0.1], [0]])).clip(0, 1)
-            values = cost(trials)
-            point, gain, value = trials[values.argmin()], value - values.min(), values.min()
-            if gain < 0.02:
-                break
-        return point
+        """Of the prior times the likelihood of the mean summaries, under the usual noise."""
+        frame, rng = self.near.frame, np.random.default_rng(0)
+        starts = frame.inputs(self.near.points.clip(1e-3 * ~wide_ranges(self.space), 1 - 1e-3))
+        at = lowest(_Squares(self), self.space, frame, starts, *frame.bounds, rng)
+        return self.space.snap(frame.points(at)[None])[0]
 
     @cached_property
     def determined(self) -> float:
         """How many directions the data determine, rather than the prior."""
-        sizes = np.linalg.svd(self.linearise(self.mode)[1] * self.space.spread, compute_uv=False)
+        sizes = np.linalg.svd(self.linearise(self.mode)[1], compute_uv=False)
         return float((sizes**2 / (1 + sizes**2)).sum())
 
     @cached_property
@@ -110,9 +111,30 @@ class Summaries:
         return (axes / np.sqrt(np.maximum(variances, 1e-14 * variances[-1] + 1e-100))).T
 
 
+class _Squares:
+    """What the mode minimises, as a function of the inputs of the neighbourhood's frame."""
+
+    def __init__(self, summaries: Summaries) -> None:
+        self._summaries, self._space, self._frame = summaries, summaries.space, summaries.near.frame
+        self._weights = np.where(self._space.flat, _OFF_THE_BOUNDS, 1.0)
+
+    def __call__(self, inputs: Array) -> Array:
+        points = self._frame.points(inputs)
+        scores = self._space.scores(points, self._weights > 0)[0] * self._weights
+        return self._summaries.expected_chi_square(points) + (scores**2).sum(axis=1)
+
+    def linearise(self, at: Array) -> tuple[Array, Array, Array]:
+        point = self._frame.points(at)
+        stretch = self._frame.stretch(point)
+        residuals, jacobian = self._summaries.linearise(point)
+        jacobian *= stretch / self._space.spread
+        scores, slopes = (self._weights * a for a in self._space.scores(point, self._weights > 0))
+        return residuals @ jacobian + scores * slopes * stretch, jacobian, (slopes * stretch) ** 2
+
+
 def _varying(near: Neighbourhood, scores: Array, dimension: int) -> Array:
     """Which columns vary with the parameters. At least one is taken to."""
-    process = ComponentProcess(near.basis, scores)
+    process = near.given(scores)
     signal = near.signal(process)
     if near.count > _RUNS_TO_PREDICT * (dimension + 1):
         # Where noise is far louder in places, the process can follow it, but never foretell it.
@@ -141,10 +163,3 @@ def shrunk_covariance(errors: Array, weights: Array) -> Array:
     seen = ((covariance / sizes / sizes[:, None])[off] ** 2).sum()
     chance = off.sum() * (shares @ shares)
     return covariance * (1 - off * min(chance / (seen + 1e-300), 1))
-
-
-def _solve(jacobian: Array, right: Array) -> Array:
-    """(J' J + I)^-1 right."""
-    gram = jacobian.T @ jacobian
-    gram.flat[:: len(gram) + 1] += 1 + 1e-14 * gram.trace()
-    return cho_solve(cho_factor(gram), right) if len(gram) else right

@@ -1,0 +1,80 @@
+"""The one model of where runs fail or miss the condition, learned apart from the outputs."""
+
+from typing import Any
+
+import numpy as np
+
+from calib.emulation.regression import regress
+from calib.records.history import History
+from calib.support.arrays import Array
+from surrogates.gaussian_process.posterior import Posterior
+
+_MOST_RUNS = 120
+_NUGGET = -3.0, 2.0
+_LEAST_CHANCE = 1e-4
+# The share of the best chance that a search asks for. Missing a condition, as an outbreak that
+# dies out does, is normal even at the best point.
+_ACCEPTABLE = {"failed": 0.85, "missed": 0.15}
+
+
+class Feasibility:
+    """Regressions of "the run was usable" on the point, one for each way of being unusable.
+
+    Each constrains a search only if leave-one-out shows that it predicts, so losses at random, such as a node
+    that goes down, constrain nothing. `state` is plain data that spares the next one its tuning.
+    """
+
+    def __init__(self, history: History, state: dict[str, Any]) -> None:
+        self._spread = history.space.spread
+        self._constraints: list[tuple[Posterior, float]] = []  # with the least chance to accept
+        self._processes: list[Posterior] = []
+        self.state: dict[str, Any] = {}
+        for name, lost in (("failed", history.failed), ("missed", history.missed)):
+            if len(lost) and len(history):
+                self._learn(name, history.points, lost, state.get(name))
+
+    @property
+    def active(self) -> bool:
+        return bool(self._constraints)
+
+    def lift(self) -> None:
+        """Ignore the constraints, to probe them."""
+        self._constraints = []
+
+    def log_chance(self, points: Array) -> Array:
+        """Of a usable run at each row, up to a constant."""
+        inputs = (points - 0.5) / self._spread
+        logs = (np.log(one.mean(inputs)[:, 0].clip(_LEAST_CHANCE, 1)) for one in self._processes)
+        return sum(logs, np.zeros(len(points)))
+
+    def shortfall(self, points: Array) -> Array:
+        """For each row, how much less likely a usable run is than is acceptable; 0 where it is."""
+        inputs = (points - 0.5) / self._spread
+        gaps = ((least - one.mean(inputs)[:, 0]).clip(0) for one, least in self._constraints)
+        return sum(gaps, np.zeros(len(points)))
+
+    def shortfall_gradient(self, point: Array) -> Array:
+        total = np.zeros(len(point))
+        for process, least in self._constraints:
+            chance, jacobian = process.linearise((point - 0.5) / self._spread)
+            total -= (chance[0] < least) * jacobian[0] / self._spread
+        return total
+
+    def _learn(self, name: str, usable: Array, lost: Array, known: Any) -> None:
+        total, stood = len(usable) + len(lost), known is not None and known["stands"]
+        share = min(_MOST_RUNS / total, 1.0)  # thin both classes alike, to keep their rates
+        good, bad = (part[-max(int(share * len(part)), 1) :] for part in (usable, lost))
+        inputs = (np.vstack([good, bad]) - 0.5) / self._spread
+        labels = np.repeat([1.0, 0.0], [len(good), len(bad)])
+        fresh = known is None or total >= min(1.1 * known["runs"], known["runs"] + 20)
+        process, logs = regress(inputs, labels, _NUGGET, None if fresh else known["logs"])
+        self._processes.append(process)
+        unexplained = (process.held_out_errors() ** 2).mean() / labels.var(ddof=1)
+        stands = bool(unexplained < (1.0 if stood else 0.9))
+        self.state[name] = {"runs": total if fresh else known["runs"], "logs": logs}
+        self.state[name]["stands"] = stands
+        if stands:
+            # Where even the usable runs had a low chance, ask for no more than a part of theirs.
+            typical = float(np.quantile(process.mean(inputs[: len(good)]), 0.9))
+            typical = np.clip(typical, len(usable) / total / 2, 1)
+            self._constraints.append((process, _ACCEPTABLE[name] * typical))

@@ -1,0 +1,210 @@
+"""The likelihood of a deterministic simulator: the error model of the emulator's outputs.
+
+Whitened residuals r define the fit. How far to trust it is set by their part U' r along the
+directions U in which the parameters move them, whose covariance is that of the known noise, of any
+misfit and of the emulator's error together. This is the sandwich of robust statistics, so the
+posterior stays centred on the fit however the errors turn out to be shaped.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from calib.emulation.emulator import Emulator, Region
+from calib.emulation.feasibility import Feasibility
+from calib.inference.dynamics import Dynamics
+from calib.inference.evidence import singular_axes
+from calib.inference.likelihood import Likelihood
+from calib.inference.misfit import Misfit, Unstated
+from calib.inference.mode import EmulatedTarget, lowest
+from calib.inference.settings import Settings
+from calib.inference.target import LEAST_ERROR, USUAL_ERROR, Target
+from calib.records.history import History
+from calib.support.arrays import Array
+from surrogates.gaussian_process.posterior import Posterior, principal_axes
+
+_REACH = 1000  # in chi-square for each parameter: runs that fit worse are left out
+_MOST_RUNS, _MOST_NUMBERS = 1300, 15_000_000
+_LONG_OUTCOME = 400  # entries, past which the residuals are turned onto the runs' span
+
+
+class ExactLikelihood(Likelihood):
+    """`tests` are the rows of runs at draws that show how large the emulator's error really is.
+
+    Attributes:
+        outcome: The mean outcome at the mode.
+        determined: How many directions the data determine, rather than the prior.
+        log_ratios: For each test, its true log likelihood less the one predicted without it.
+        widening: The variance that the emulator's error adds, beside the data's.
+    """
+
+    def __init__(self, history: History, tests: Array) -> None:
+        self._history, self._space = history, history.space
+        self._feasibility = Feasibility(history, {})
+        target = Target.of(history, by_loss=False).sized_to(history.outcomes)
+        closest = history.outcomes[history.best_row()]
+        scores = Settings(target, closest, np.zeros((len(closest), 1))).centre
+        self.target = replace(target, scores=scores)
+        self.emulator = Emulator(history, self._region())
+        self.emulator.sharpen(np.zeros(self._space.dimension), [])
+        self.starts = history.points[self.emulator.region.rows]
+        self.mode = self.emulator.region.centre
+        for _ in range(1 + bool(len(scores))):
+            self._find_mode()
+        residuals, whitened = self.linearise(self.mode)
+        self._axes, sizes, _ = singular_axes(whitened)
+        self.determined = float((sizes**2 / (1 + sizes**2)).sum())
+        free = (self.mode > 1e-9) & (self.mode < 1 - 1e-9)
+        self.misfit = Misfit(
+            residuals, whitened * free, self.target.errors.goal.groups, self._unstated()
+        )
+        stated = self._axes.T * ~self.target.errors.unstated
+        self._noise = stated @ stated.T + self.misfit.covariance(self._axes.T)
+        self._rest = float(np.sqrt(self._noise.diagonal().mean())) if len(sizes) else 1.0
+        self._adjustment = self._real_adjustment = self._adjustment_for(self._noise)
+        self._compressed: Posterior | None = None
+        self._allow_for_emulator(whitened, tests)
+        self._compress()
+
+    def log_density(self, points: Array, settings: Array) -> Array:
+        inputs = self.emulator.frame.inputs(points)
+        if self._compressed is None:
+            residuals = self._adjusted(self._residuals(self.emulator.outcomes(inputs), settings))
+        else:
+            residuals = self._compressed.mean(inputs)
+        return self._feasibility.log_chance(points) - (residuals**2).sum(axis=1) / 2
+
+    def gradient(self, points: Array, settings: Array) -> Array:
+        frame, errors, weights = self.emulator.frame, self.target.errors, self.target.weights
+        if self._compressed is not None:
+            return -self._compressed.square_gradient(frame.inputs(points)) / frame.stretch(points)
+        outcomes, pull_back = self.emulator.with_pull_back(frame.inputs(points))
+        deviates, slopes = errors.with_slopes(outcomes, settings)
+        pulls = self._adjusted(self._adjusted(errors.innovations(deviates, settings) * weights))
+        pulls = errors.innovations(pulls * weights, settings, transposed=True)
+        return -pull_back(pulls * slopes) / frame.stretch(points)
+
+    def jacobian(self, point: Array) -> Array:
+        return self._adjusted(self.linearise(point)[1].T).T
+
+    def settings(self, count: int, rng: np.random.Generator) -> Array:
+        return self._settings.sample(count, rng)
+
+    def slopes(self, point: Array) -> tuple[Array, Array]:
+        """The mean outcome, and its Jacobian per standard deviation of the prior."""
+        frame = self.emulator.frame
+        outcome, jacobian = self.emulator.linearise(frame.inputs(point))
+        return outcome, jacobian * (self._space.spread / frame.stretch(point))
+
+    def real_residuals(self, outcomes: Array) -> Array:
+        """Of real runs, which the emulator's error has no part in."""
+        return self._adjusted(self.target.residuals(outcomes), real=True)
+
+    def without_emulator_error(self) -> tuple[Array, Array]:
+        """Such residuals at the mode, and their Jacobian."""
+        residuals, jacobian = self.linearise(self.mode)
+        return self._adjusted(residuals, real=True), self._adjusted(jacobian.T, real=True).T
+
+    def _region(self) -> Region:
+        history, dimension = self._history, self._space.dimension
+        values = self.target.values(history.points, history.outcomes)
+        best = int(np.lexsort([values, ~history.inside])[0])
+        excess = (values - values[best]) / max(values[best] / history.outcomes.shape[1], 1)
+        rows = np.flatnonzero(history.sites == np.arange(len(history)))
+        # A search that has converged leaves a heap of runs at one point, which shows no shape.
+        rows = rows[np.lexsort([excess[rows], (abs(excess[rows]) < 1e-3) & (rows != best)])]
+        near = np.count_nonzero(excess[rows] < _REACH * (dimension + 2))
+        most = min(
+            max(300, 10 * (dimension + 1)), _MOST_RUNS, _MOST_NUMBERS // history.outcomes.shape[1]
+        )
+        rows = rows[: min(max(near, 4 * (dimension + 1)), max(most, 50))]
+        return Region(np.sort(rows), history.points[best].clip(0, 1), len(rows) > 2 * dimension)
+
+    def _find_mode(self) -> None:
+        frame, rng = self.emulator.frame, np.random.default_rng(0)
+        squares = EmulatedTarget(self.emulator, self.target, self._feasibility, 0.1)
+        at = lowest(
+            squares,
+            self._space,
+            frame,
+            frame.inputs(self.mode[None]),
+            *frame.bounds,
+            rng,
+            precise=True,
+        )
+        self.mode = self._space.snap(frame.points(at)[None])[0]
+        self.outcome, jacobian = self.slopes(self.mode)
+        self._settings = Settings(self.target, self.outcome, jacobian)
+        self.target = replace(self.target, scores=self._settings.centre)
+
+    def linearise(self, point: Array) -> tuple[Array, Array]:
+        """The whitened residuals, and their Jacobian per standard deviation of the prior."""
+        outcome, jacobian = self.slopes(point)
+        residuals, changes = self.target.linearise(outcome, jacobian.T)
+        return residuals, changes.T
+
+    def _unstated(self) -> Unstated:
+        errors, size = self.target.errors, self.target.unstated_sd
+        observed = errors.goal.offset / errors.scale
+        usual = np.where(errors.goal.groups.spread(errors.goal.scale_given), 1.0, USUAL_ERROR)
+        fitted = self.outcome + observed
+        return Unstated(errors.unstated, fitted, observed, usual / size, LEAST_ERROR / size)
+
+    def _residuals(self, outcomes: Array, settings: Array) -> Array:
+        return self.target.errors.residuals(outcomes, settings) * self.target.weights
+
+    def _adjustment_for(self, covariance: Array) -> Array:
+        variances, axes = np.linalg.eigh(covariance)
+        root = axes / np.sqrt(np.maximum(variances, 1e-12 * variances.max(initial=0))) @ axes.T
+        return root - np.eye(len(root)) / self._rest
+
+    def _adjusted(self, residuals: Array, real: bool = False) -> Array:
+        """Rows under a symmetric map, after which their squares are minus twice the log density."""
+        adjustment = self._real_adjustment if real else self._adjustment
+        return residuals / self._rest + residuals @ self._axes @ adjustment @ self._axes.T
+
+    def _allow_for_emulator(self, whitened: Array, tests: Array) -> None:
+        """Count its error as noise, at the size that it has where the draws lie.
+
+        So directions that no run has explored keep their prior, and blur what the others say.
+        """
+        emulator, process = self.emulator, self.emulator.process
+        departures = process.whitener @ process.centred / np.sqrt(max(len(process.inputs) - 1, 1))
+        departures *= emulator.transform.slope(self.outcome)
+        errors = self.target.linearise(self.outcome, departures)[1] @ self._axes
+        shape = errors.T @ errors * self._test(tests, errors)
+        rng, added = np.random.default_rng(0), 0 * shape
+        for _ in range(2):
+            dynamics = Dynamics(self._space, self._adjusted(whitened.T).T)
+            points = dynamics.points(dynamics.around(self.mode, 50, rng))
+            added = shape * np.median(process.uncertainty(emulator.frame.inputs(points)))
+            self._adjustment = self._adjustment_for(self._noise + added)
+        shares = np.linalg.solve(self._noise, added).diagonal()
+        self.widening = float(shares.mean()) if len(shares) else 0.0
+
+    def _test(self, tests: Array, errors: Array) -> float:
+        """Predict the `tests` without them. Returns their squared error over the expected one."""
+        history, self.log_ratios = self._history, np.zeros(0)
+        held = self.emulator.predict_without(tests) if len(tests) else None
+        if held is None:
+            return 1.0
+        predicted, real = (
+            self.target.residuals(rows) for rows in (held[0], history.outcomes[tests])
+        )
+        squares = [(self._adjusted(rows) ** 2).sum(axis=1) for rows in (predicted, real)]
+        self.log_ratios = (squares[0] - squares[1]) / 2
+        missed = (((real - predicted) @ self._axes) ** 2).sum(axis=1)
+        return float(np.median(missed / (held[1] * (errors**2).sum() + 1e-300)))
+
+    def _compress(self) -> None:
+        """Long residuals cost their length at each step. Model their few components instead."""
+        fitted = self.emulator.fitted
+        long = _LONG_OUTCOME * (10 if len(self.target.scores) else 1)
+        if fitted.shape[1] > max(long, 2 * len(fitted)) and not self.emulator.is_sharpened:
+            residuals = self._adjusted(self.target.residuals(fitted))
+            directions = residuals / (np.linalg.norm(residuals, axis=1, keepdims=True) + 1e-300)
+            centred = directions - directions.mean(axis=0)
+            axes = principal_axes(centred)[1]
+            level = directions.mean(axis=0) - directions.mean(axis=0) @ axes.T @ axes
+            axes = np.vstack([axes, level / (np.linalg.norm(level) + 1e-300)])
+            self._compressed = self.emulator.process.given(residuals @ axes.T)

@@ -1,0 +1,96 @@
+"""What `best` minimises: minus twice the logarithm of the prior times the likelihood."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from calib.problem.goals.error_model import ErrorModel
+from calib.problem.goals.observations import Observations
+from calib.problem.space.space import Space
+from calib.records.history import History
+from calib.support.arrays import Array
+
+USUAL_ERROR = 0.05  # of an output's scale: what is presumed where the data cannot say
+LEAST_ERROR = 1e-4  # likewise: no output is believed more exactly
+
+
+@dataclass(frozen=True)
+class Target:
+    """A sum of squares of deviance residuals and of the prior's normal scores.
+
+    Attributes:
+        scores: (s,) the error model's learned settings, as normal scores of their priors.
+        unstated_sd: The size of the outcomes' errors, where no noise is stated.
+        ridge: The weight of plain ranges, as normal priors of their own spread around the start.
+    """
+
+    space: Space
+    errors: ErrorModel
+    scores: Array
+    unstated_sd: float = 1.0
+    ridge: float = 0.0
+
+    @classmethod
+    def of(cls, history: History, scores: Array | None = None, by_loss: bool = True) -> Self:
+        goal, space = history.goal, history.space
+        assert isinstance(goal, Observations)
+        errors = ErrorModel(goal, history.scale, by_loss)
+        scores = np.zeros(len(errors.labels)) if scores is None else scores
+        # With more parameters than data, a flat prior would let the fit follow the noise.
+        overfits = goal.noise_given.all() and not goal.scale_given.any()
+        return cls(
+            space, errors, scores, ridge=float(overfits and len(goal.offset) < space.flat.sum())
+        )
+
+    def sized_to(self, outcomes: Array) -> Self:
+        """With the unstated errors as large as they are in the closest of `outcomes` (q, m)."""
+        unstated = self.errors.unstated
+        if not unstated.any():
+            return self
+        # Or a lone number, which can always be matched, would outweigh all stated data.
+        presumed = float(self.errors.stated.any())
+        squares = (outcomes[:, unstated] ** 2).sum(axis=1).min() + presumed * USUAL_ERROR**2
+        variance = squares / (unstated.sum() + presumed)
+        return replace(self, unstated_sd=max(float(np.sqrt(variance)), LEAST_ERROR))
+
+    @cached_property
+    def settings(self) -> Array:
+        """(1, s) the values of the learned settings."""
+        return self.errors.settings_at(self.scores[None])
+
+    @cached_property
+    def weights(self) -> Array:
+        return np.where(self.errors.unstated, 1 / self.unstated_sd, 1.0)
+
+    @cached_property
+    def usual_slopes(self) -> Array:
+        """(m,) of each residual in its outcome, near a perfect fit. A zero count's has no bound."""
+        slopes = self.errors.with_slopes(np.zeros((1, len(self.weights))), self.settings)[1][0]
+        return np.minimum(slopes, 10 * np.quantile(slopes, 0.25)) * self.weights
+
+    def residuals(self, outcomes: Array) -> Array:
+        return self.errors.residuals(outcomes, self.settings) * self.weights
+
+    def linearise(self, outcome: Array, changes: Array) -> tuple[Array, Array]:
+        """The residuals of one outcome, and how each row of `changes` (k, m) in it moves them."""
+        deviates, slopes = self.errors.with_slopes(outcome[None], self.settings)
+        rows = self.errors.innovations(np.vstack([deviates, changes * slopes]), self.settings)
+        rows *= self.weights
+        return rows[0], rows[1:]
+
+    def prior(self, points: Array) -> tuple[Array, Array]:
+        """The prior's residuals at each row, and their derivatives."""
+        space = self.space
+        scores, slopes = space.scores(points, ~space.flat)
+        rate = np.sqrt(self.ridge) / space.spread
+        return (
+            np.where(space.flat, rate * (points - space.origin), scores),
+            np.where(space.flat, rate, slopes),
+        )
+
+    def values(self, points: Array, outcomes: Array) -> Array:
+        with np.errstate(over="ignore"):
+            squares = (self.residuals(outcomes) ** 2).sum(axis=1)
+        return np.minimum(squares, 1e300) + (self.prior(points)[0] ** 2).sum(axis=1)

@@ -1,0 +1,85 @@
+"""Whether real runs have borne a posterior out.
+
+Runs placed at posterior draws are fresh tests of the emulator: each is predicted from the other
+runs, and the posterior is reliable only if they agree closely enough not to move it.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from calib.inference.exact import ExactLikelihood
+from calib.inference.synthetic.likelihood import SyntheticLikelihood
+from calib.records.history import History
+from calib.support.arrays import Array
+
+LEAST_TESTS = 6
+
+_MOST_TESTS = 24
+_TOLERATED_LOG_RATIO = 0.5  # for each root of a direction that the data determine
+_TOLERATED_WIDENING = 0.5  # in variance, so that intervals are about a fifth too wide
+_TOLERATED_SURPRISE = 2.5  # times the squared error that the emulator expected of itself
+
+
+@dataclass(frozen=True)
+class Reliability:
+    """Attributes:
+    reliable: Whether real runs at draws agreed with the posterior.
+    tests: How many such runs there were.
+    error: The emulator's, as a multiple of what can be tolerated; NaN if it was not tested.
+    more_runs: About how many further runs would make the posterior reliable; 0 if it is.
+    """
+
+    reliable: bool
+    tests: int
+    error: float
+    more_runs: int
+
+    def __str__(self) -> str:
+        if self.reliable:
+            return f"The posterior is reliable: {self.tests} real runs at its draws agreed with it."
+        cause = f"{self.tests} real runs at its draws show that the emulator is too rough"
+        if math.isnan(self.error):
+            cause = "too few real runs were made at its draws to test it"
+        more = f"About {self.more_runs:,} more runs of the default method are likely needed."
+        return f"The posterior is not reliable yet: {cause}. {more}"
+
+
+def latest_tests(history: History, ids: list[int]) -> Array:
+    """The rows of the runs with these ids that judge the posterior now."""
+    count = min(max(LEAST_TESTS + 2, len(history) // 8), _MOST_TESTS)
+    return np.flatnonzero(np.isin(history.ids, ids))[-count:]
+
+
+def untested(history: History, tests: int = 0) -> Reliability:
+    size = history.space.dimension + 1
+    usual = (15 if history.noisy else 8) * size + 2 * LEAST_TESTS
+    return Reliability(False, tests, math.nan, _rounded(max(usual - len(history), 3 * size, 15)))
+
+
+def judge(
+    history: History, likelihood: ExactLikelihood | SyntheticLikelihood, tests: Array
+) -> Reliability:
+    error = likelihood.widening / _TOLERATED_WIDENING
+    if isinstance(likelihood, ExactLikelihood):
+        # The log ratios are the logarithms of the importance weights that would correct the draws.
+        results = likelihood.log_ratios
+        typical = np.quantile(abs(results), 0.75) if len(results) else 0.0
+        error = max(error, typical / _TOLERATED_LOG_RATIO / math.sqrt(likelihood.determined + 1))
+    else:
+        results = likelihood.surprises(tests)
+        error = max(error, np.median(results) / _TOLERATED_SURPRISE if len(results) else 0.0)
+    if len(results) < LEAST_TESTS or len(history) <= history.space.dimension + len(results):
+        return untested(history, len(results))
+    if error <= 1:
+        return Reliability(True, len(results), float(error), 0)
+    # The error falls with the runs if they are noisy, and about with their square if not.
+    growth = min(1.2 * error ** (1 if history.noisy else 0.5), 10)
+    return Reliability(False, len(results), float(error), _rounded(len(history) * (growth - 1)))
+
+
+def _rounded(runs: float) -> int:
+    """Up, to two digits, and to no fewer than a test takes."""
+    step = max(10 ** (int(math.log10(runs)) - 1), 5)
+    return max(math.ceil(runs / step) * step, 10)

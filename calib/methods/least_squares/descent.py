@@ -1,0 +1,70 @@
+"""Which runs the emulator learns from, and the trust region in which it is believed.
+
+A noisy simulator gets one model of the whole cube from its latest runs, because choosing runs by
+their own loss would choose their noise. A deterministic one can be followed far more closely: the
+model zooms in on the best runs, and a descent that has converged gives way to a restart.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from calib.emulation.emulator import Region
+from calib.records.history import History
+from calib.support.arrays import Array
+
+_LOCAL_RUNS = 4  # for each parameter and one more
+_RADII = 1e-3, 16.0
+# The relative gain that counts as headway: in the best basin so far, and in one that must overtake.
+_HEADWAY = 1e-5, 0.02
+
+
+@dataclass(frozen=True)
+class Descent:
+    """One descent from one start. It is stored in the method's state.
+
+    `values` are the target's at every row of the history.
+    """
+
+    first: int = 0  # the id of its first run
+    seen: int = 0  # rows of the history that have updated the radius
+    radius: float = 1.0  # half the side of the trust region, in the best runs' spread
+
+    def rows(self, history: History) -> Array:
+        return np.flatnonzero(history.ids >= self.first)
+
+    def updated(self, history: History, values: Array) -> Self:
+        """With the runs that have finished since it was stored."""
+        rows, kept, radius = self._inside(history), _local_runs(history), self.radius
+        old, new = values[rows[rows < self.seen]], values[rows[rows >= self.seen]]
+        if len(old) > kept and len(new):
+            radius *= 2 if new.min() < old.min() else 1
+            radius /= 2 if new.min() >= np.partition(old, kept)[kept] else 1
+        return replace(self, seen=len(history), radius=float(np.clip(radius, *_RADII)))
+
+    def idle(self, history: History, values: Array) -> int:
+        """How many runs it has made since its last headway."""
+        own = values[self._inside(history)]
+        if not len(own):
+            return 0
+        headway = _HEADWAY[bool(own.min() > values[history.inside].min())]
+        return len(own) - 1 - int(np.argmax(own <= own.min() * (1 + headway) + 1e-18))
+
+    def region(self, history: History, values: Array, most: int, optimum: Array | None) -> Region:
+        rows = self.rows(history)
+        best = rows[np.lexsort([values[rows], ~history.inside[rows]])]
+        centre = history.points[best[0]].clip(0, 1)
+        if history.noisy:
+            return Region(rows[-most:], centre if optimum is None else optimum)
+        if history.deterministic:
+            best = best[(history.sites[best] == best) | (history.sites[best] < rows[0])]
+        local = history.inside[best].sum() > _local_runs(history)
+        return Region(np.sort(best[: min(most, _local_runs(history))]), centre, bool(local))
+
+    def _inside(self, history: History) -> Array:
+        return np.flatnonzero((history.ids >= self.first) & history.inside)
+
+
+def _local_runs(history: History) -> int:
+    return int(_LOCAL_RUNS * (history.space.dimension + 1))
