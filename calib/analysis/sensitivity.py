@@ -29,7 +29,7 @@ def of_outputs(inference: Inference) -> pd.DataFrame:
         ]
         groups, process = Groups([rows.shape[1] for rows in parts]), near.given(np.hstack(parts))
         slopes = (near.linearise(process, at)[1] for at in points)
-    squares = sum(groups.sum(jacobian.T**2) for jacobian in slopes)
+    squares = np.sum([groups.sum(jacobian.T**2) for jacobian in slopes], axis=0)
     return _shares(squares, inference.history.space.labels(), list(goal.slices))
 
 

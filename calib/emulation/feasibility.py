@@ -20,8 +20,8 @@ _ACCEPTABLE = {"failed": 0.85, "missed": 0.15}
 class Feasibility:
     """Regressions of "the run was usable" on the point, one for each way of being unusable.
 
-    Each constrains a search only if leave-one-out shows that it predicts, so losses at random, such as a node
-    that goes down, constrain nothing. `state` is plain data that spares the next one its tuning.
+    Each constrains a search only if leave-one-out shows that it predicts, so losses at random, such
+    as a node that goes down, constrain nothing. `state` spares the next one its tuning.
     """
 
     def __init__(self, history: History, state: dict[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""The runs of a noisy simulator that bear on the posterior, with a process that trusts near ones."""
+"""The runs of a noisy simulator that bear on the posterior, and a process that trusts near ones."""
 
 import numpy as np
 from scipy import special

@@ -34,7 +34,7 @@ class Correction:
         self._aims = residuals @ self._axes + spreads * rng.normal(size=(count, len(spreads)))
 
     def gaps(self, draws: Array, outcomes: Array) -> Array:
-        """How far the real `outcomes` of the numbered `draws` are from their aims, as chi-square."""
+        """How far the real `outcomes` of the numbered `draws` are from their aims, squared."""
         return (self._gaps(draws, outcomes) ** 2).sum(axis=1)
 
     @property

@@ -38,6 +38,8 @@ class ExactLikelihood(Likelihood):
         widening: The variance that the emulator's error adds, beside the data's.
     """
 
+    set_apart = 0  # runs of another kind than the observed one, which only chance can give
+
     def __init__(self, history: History, tests: Array) -> None:
         self._history, self._space = history, history.space
         self._feasibility = Feasibility(history, {})

@@ -133,7 +133,7 @@ class Misfit:
             power = (np.bincount(octaves, power) / np.bincount(octaves))[octaves]
             known *= np.maximum(power[waves.frequencies], 1)
         spectra, shares = waves.spectra(is_series, _FLAT_MISFIT)
-        sizes = np.sqrt(max(waves.mean(waves.powers / known) - 1, 0.25)) * np.exp(_OFFSETS)
+        sizes = np.sqrt(np.maximum(waves.mean(waves.powers / known) - 1, 0.25)) * np.exp(_OFFSETS)
         size_prior = np.gradient(_OFFSETS) / (1 + np.log(sizes) ** 2) / np.pi  # Cauchy, around 1
         variances = known + (sizes[:, None, None] ** 2 * spectra).reshape(-1, len(known))
         variances = np.vstack([known, variances])
@@ -207,7 +207,7 @@ class _Waves:
         return values @ self.counts / self.counts.sum()
 
     def spectra(self, is_series: bool, flat: float) -> tuple[Array, Array]:
-        """A row for each, with a mean of one, and their prior chances. The first is the flat one."""
+        """Rows with a mean of one, the flat one first, and their prior chances."""
         if not is_series:
             return np.ones((1, len(self.counts))), np.ones(1)
         corners = np.geomspace(1, self.counts.sum() / 3, 4)[:, None]

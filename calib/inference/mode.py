@@ -111,7 +111,7 @@ def lowest(
     rounded = frame.inputs(space.snap(frame.points(nearby)))
     rounded = np.unique(np.where(space.lattice, rounded, at), axis=0)
     found = [
-        descend(squares, start, *np.where(space.lattice, start, [low, high]), precise=precise)
+        descend(squares, start, *np.where(space.lattice, start, [low, high]))
         for start in rounded[np.argsort(squares(rounded))[: 1 + (len(at) <= MANY_PARAMETERS)]]
     ]
     return min(found, key=lambda pair: pair[1])[0]

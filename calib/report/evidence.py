@@ -89,8 +89,8 @@ class Evidence:
     @property
     def set_apart(self) -> int:
         """Runs that count towards `best` and not the posterior, as die-outs do."""
-        sampled = self.draws is not None and not self.by_threshold and self.history.noisy
-        return self.result.inference.likelihood.rounds.set_apart if sampled else 0
+        sampled = self.draws is not None and not self.by_threshold
+        return self.result.inference.likelihood.set_apart if sampled else 0
 
     @cached_property
     def pairs(self) -> pd.DataFrame | None:

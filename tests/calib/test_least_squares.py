@@ -2,8 +2,6 @@
 
 import numpy as np
 import pytest
-from calib.methods.least_squares.frame import Frame
-from calib.methods.least_squares.sparsity import normal_stand_in
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import approx_fprime

@@ -19,7 +19,7 @@ _Power = tuple[float, float]  # of a transform, and its knee
 _STRAIGHT = 1.0, 1.0
 _MOST_JUDGED = 200  # outputs, and entries of each, by which powers are chosen
 _LARGEST = 1e30
-_FLOOR = 0.4  # of the step between counts: a count is believed no more exactly, though every run gave the same
+_FLOOR = 0.4  # of the step between counts: the least error of one, though all runs agree
 _LEVELS = (0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95)  # of a series' total
 _SHIFTING = 0.3  # serial correlation of the noise, above which chance may be shifting a series
 # How much better timing must read the parameters, in the log determinant of their error. A shift

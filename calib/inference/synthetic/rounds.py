@@ -72,7 +72,8 @@ class Rounds:
     def _learn_settings(self, outcome: Array, jacobian: Array, noise: Array | None) -> None:
         self.settings = Settings(self.target, outcome, jacobian, noise)
         self.target = replace(self.target, scores=self.settings.centre)
-        self.forms, self._scores = Forms(self.target, self.outputs, self._noisy), None
+        self.forms = Forms(self.target, self.outputs, self._noisy)
+        self._scores: Array | None = None
 
     def _begin(self) -> None:
         """Before any noise is known, the better runs' residuals stand in for it."""
@@ -115,12 +116,12 @@ class Rounds:
     def _allow_for_misfit(self, residuals: Array, jacobian: Array, errors: Array) -> None:
         summaries, near, whiten = self.summaries, self.near, self.summaries.whiten
         # Away from the runs, the emulator's own error may be what misses the data.
-        allowance = max(near.unfitted + near.uncertainty(self._mode), 1) * summaries.optimism
-        allowance *= small_sample_factor(near.spare) * np.maximum(summaries.scatter.needed, 1)
+        factor = max(near.unfitted + near.uncertainty(self._mode), 1) * summaries.optimism
+        factors = factor * small_sample_factor(near.spare) * summaries.scatter.needed.clip(1)
         spread = whiten.groups.spread
         rows = whiten(np.vstack([residuals, jacobian.T]))
         samples = whiten(errors)[near.weights >= min(0.2, np.median(near.weights))]
-        allowance = spread(np.where(self._noisy, allowance, 1))
+        allowance = spread(np.where(self._noisy, factors, 1))
         self.misfit = Misfit(rows[0], rows[1:].T, whiten.groups, None, samples, allowance)
         self.misfit.unmatched &= ~self._unknown
         summaries.add_noise(self.misfit.covariance(summaries.axes))
