@@ -81,7 +81,7 @@ class Emulator:
         self._transforms = _transforms(history, self._outcomes, self.noisy)
         curvature = _CURVATURE if dimension <= _MOST_CURVED else None
         self._prior = Hyperprior.of(dimension, _NUGGETS[self.noisy], curvature)
-        if tuning is None or tuning["noisy"] != self.noisy:
+        if tuning is None or tuning.get("noisy") != self.noisy:
             tuning = _first_tuning(history) | {"logs": None}
         self.tuning = tuning
         self.frame = region.frame(history, tuning["warped"])
