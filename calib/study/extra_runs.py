@@ -6,8 +6,8 @@ lock, and a loaded study may add to them while its driver runs.
 
 import copy
 import shutil
-from collections.abc import Hashable, Mapping, Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -26,6 +26,8 @@ from calib.support import plain
 from calib.support.arrays import Array
 from calib.support.process import uninterrupted
 
+Make = Callable[[Mapping[Hashable, Sequence[Trial]]], list[Finished]]
+
 
 class ExtraRuns:
     """The extra runs of one study. Without a store that may be written, they are in memory."""
@@ -34,27 +36,35 @@ class ExtraRuns:
         self._root = store and store.with_name(f"{store.name}-forecasts")
         self._in_memory: dict[str, dict[str, Finished]] = {}
 
-    def make(self, venue: Venue, groups: Mapping[Hashable, Sequence[Trial]]) -> list[Finished]:
-        """How each trial ended, in the order of their ids, which must all differ.
+    @contextmanager
+    def maker(self, venue: Venue) -> Iterator[Make]:
+        """A function that tells how each trial ended, in the order of their ids, which must differ.
 
         An edit may touch one scenario only, so each is a group. A group's stored runs are used
         only if the fingerprint is as it was and one of them comes back the same; else they are
-        dropped. Failures are not kept.
+        dropped. That is checked once for all calls. Failures are not kept.
         """
-        fingerprint = identity.fingerprint(venue.simulator)
-        ended: list[Finished] = []
-        waiting: list[tuple[Trial, _Shelf]] = []
-        with closing(venue.runner()) as runner:
+        fingerprint, shelves = identity.fingerprint(venue.simulator), dict[Hashable, _Shelf]()
+
+        def make(groups: Mapping[Hashable, Sequence[Trial]]) -> list[Finished]:
+            ended: list[Finished] = []
+            waiting: list[tuple[Trial, _Shelf]] = []
             for group, trials in groups.items():
-                name = receipts.name(fingerprint, group)
-                shelf = _Shelf(
-                    self._root and self._root / name, self._in_memory.setdefault(name, {})
-                )
-                kept = _trusted(shelf, trials, runner)
+                if group in shelves:
+                    kept = _stored(shelves[group], trials)
+                else:
+                    shelves[group] = self._shelf(receipts.name(fingerprint, group))
+                    kept = _trusted(shelves[group], trials, runner)
                 ended += kept.values()
-                waiting += [(trial, shelf) for trial in trials if trial.id not in kept]
+                waiting += [(trial, shelves[group]) for trial in trials if trial.id not in kept]
             ended += _run(runner, sorted(waiting, key=lambda entry: entry[0].id))
-        return sorted(ended, key=lambda finished: finished.trial.id)
+            return sorted(ended, key=lambda finished: finished.trial.id)
+
+        with closing(venue.runner()) as runner:
+            yield make
+
+    def _shelf(self, name: str) -> "_Shelf":
+        return _Shelf(self._root and self._root / name, self._in_memory.setdefault(name, {}))
 
 
 class _CheckFailed(Exception):
@@ -119,9 +129,13 @@ def _name(trial: Trial) -> str:
     return receipts.name(trial.seed, sorted(trial.params.items()))
 
 
+def _stored(shelf: _Shelf, trials: Sequence[Trial]) -> dict[int, Finished]:
+    return {trial.id: finished for trial in trials if (finished := shelf.get(trial))}
+
+
 def _trusted(shelf: _Shelf, trials: Sequence[Trial], runner: Runner) -> dict[int, Finished]:
     """The stored runs among `trials`, if the simulator still gives what the shelf holds."""
-    kept = {trial.id: finished for trial in trials if (finished := shelf.get(trial))}
+    kept = _stored(shelf, trials)
     # Zeros, as of an outbreak that died out, would come back from almost any simulator.
     witness = max(kept.values(), key=_filled, default=None) or shelf.witness()
     try:

@@ -2,6 +2,8 @@
 
 import copy
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,57 +11,119 @@ import pandas as pd
 
 from calib.execution.call import Finished
 from calib.execution.choosing import Venue
+from calib.inference import correction
 from calib.inference.inference import Inference
 from calib.problem.goals.outputs import as_output, by_name
 from calib.problem.space.parameter import Params
+from calib.records.history import History
 from calib.records.runs import Trial, run_seed
-from calib.study.extra_runs import ExtraRuns
-from calib.support.errors import SimulatorError
+from calib.study.extra_runs import ExtraRuns, Make
+from calib.support.arrays import Array
+from calib.support.errors import OutputMismatch, SimulatorError
 
 Scenario = Mapping[str, Any] | Callable[[Params], Mapping[str, Any]]
 _Entry = tuple[str | None, Any, float, str | None]
+
+AS_FITTED = "as fitted"
 
 _FIRST_REPLICATE = 2**30  # beyond any run of a study, so that the seeds are unused
 _COLUMNS = ["scenario", "draw", "seed", "output", "index", "value", "failure"]
 
 
-def simulate(
+def runs_at_draws(
     inference: Inference,
     extra: ExtraRuns,
     venue: Venue,
     n: int,
     scenarios: Mapping[Any, Scenario] | None,
     seed: int | None,
-) -> pd.DataFrame:
-    scenarios = _checked(scenarios)
-    draws = [inference.history.space.decode(point) for point in inference.points(n, seed)]
-    plan = [(name, draw) for draw in range(len(draws)) for name in scenarios]
-    trials = [
-        Trial(
-            number,
-            _changed(draws[draw], name, scenarios[name]),
-            run_seed(inference.seed if seed is None else seed, _FIRST_REPLICATE + draw),
-        )
-        for number, (name, draw) in enumerate(plan)
+) -> dict[Any, list[Finished]]:
+    """By scenario, the run at each draw. Scenarios share the draws and the seeds."""
+    scenarios, points = _checked(scenarios), inference.points(n, seed)
+    seed, space = inference.seed if seed is None else seed, inference.history.space
+    draws = [
+        Trial(draw, space.decode(point), run_seed(seed, _FIRST_REPLICATE + draw))
+        for draw, point in enumerate(points)
     ]
-    count = len(scenarios)
-    ended = extra.make(venue, {name: trials[at::count] for at, name in enumerate(scenarios)})
-    table = pd.DataFrame(
+    for name, scenario in scenarios.items():  # a faulty one must cost no run
+        _changed(draws[0].params, name, scenario)
+    runs: dict[Any, list[Finished]] = {}
+    with extra.maker(venue) as make:
+        if correction.needs_correction(inference):
+            fitted = _corrected(inference, points, draws, make, np.random.default_rng(seed))
+            runs = {name: fitted for name, scenario in scenarios.items() if scenario == {}}
+            draws = [finished.trial for finished in fitted]
+        names = [name for name in scenarios if name not in runs]
+        groups = {
+            name: [
+                Trial(
+                    one.id * len(names) + at, _changed(one.params, name, scenarios[name]), one.seed
+                )
+                for one in draws
+            ]
+            for at, name in enumerate(names)
+        }
+        ended = make(groups)
+    runs |= {name: ended[at :: len(names)] for at, name in enumerate(names)}
+    return {name: runs[name] for name in scenarios}
+
+
+def table(runs: Mapping[Any, list[Finished]]) -> pd.DataFrame:
+    """A row for each number that a run returned, or for its failure."""
+    rows = pd.DataFrame(
         [
             (name, draw, finished.trial.seed, *entry)
-            for (name, draw), finished in zip(plan, ended, strict=True)
+            for name, ended in runs.items()
+            for draw, finished in enumerate(ended)
             for entry in _entries(finished)
         ],
         columns=_COLUMNS,
-    )
-    if table["failure"].notna().all():
-        raise SimulatorError(f"All {len(plan)} runs failed. The first gave:\n{table['failure'][0]}")
-    return table
+    ).sort_values("draw", kind="stable", ignore_index=True)
+    if rows["failure"].notna().all():
+        count = sum(map(len, runs.values()))
+        raise SimulatorError(f"All {count} runs failed. The first gave:\n{rows['failure'][0]}")
+    return rows
+
+
+def _corrected(
+    inference: Inference, points: Array, draws: list[Trial], make: Make, rng: np.random.Generator
+) -> list[Finished]:
+    """Each draw's closest run, after those that miss the data have been moved and run again."""
+    history, points = inference.history, points.copy()
+    mover = correction.Correction(inference, len(draws), rng)
+    closest = latest = make({AS_FITTED: draws})
+    least, numbers = np.full(len(draws), np.inf), np.arange(len(draws))
+    for moves in range(correction.MOST_CORRECTIONS + 1):
+        outcomes = np.array([_outcome(history, finished) for finished in latest])
+        usable = np.isfinite(outcomes).all(axis=1)
+        gaps = np.full(len(numbers), np.inf)
+        if usable.any():
+            gaps[usable] = mover.gaps(numbers[usable], outcomes[usable])
+        for number, gap, finished in zip(numbers, gaps, latest, strict=True):
+            if gap < least[number]:
+                least[number], closest[number] = gap, finished
+        far = usable & (gaps > mover.tolerance)
+        if moves == correction.MOST_CORRECTIONS or not far.any():
+            break
+        numbers = numbers[far]
+        points[numbers] = mover.moved(numbers, points[numbers], outcomes[far])
+        moved = [replace(draws[at], params=history.space.decode(points[at])) for at in numbers]
+        latest = make({AS_FITTED: moved})
+    return closest
+
+
+def _outcome(history: History, finished: Finished) -> Array:
+    """NaN if the run failed or lacks an observed output."""
+    goal = history.goal
+    if finished.outputs is not None:
+        with suppress(OutputMismatch):
+            return (goal.values(finished.outputs, None) - goal.offset) / history.scale
+    return np.full(np.size(goal.offset), np.nan)
 
 
 def _checked(scenarios: Any) -> Mapping[Any, Scenario]:
     if scenarios is None:
-        return {"as fitted": {}}
+        return {AS_FITTED: {}}
     named = isinstance(scenarios, Mapping) and scenarios
     if not named or not all(isinstance(s, Mapping) or callable(s) for s in scenarios.values()):
         raise ValueError(

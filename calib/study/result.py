@@ -58,12 +58,14 @@ class Result(Record):
         row for each number returned: `scenario`, `draw`, `seed`, `output`, `index` and `value`.
         A run that fails has one row, with its `failure`. The last arguments are `calibrate`'s.
         Runs are kept beside the store, and are used again while the simulator stays the same.
+        After fewer runs than parameters, a draw that misses the data is moved and run again, twice
+        at most, and the scenarios start from its closest run.
         """
         from calib.execution.choosing import Venue
-        from calib.study.forecasts import simulate
+        from calib.study.forecasts import runs_at_draws, table
 
         venue = Venue(simulator, workers, timeout, executor)
-        return simulate(self.inference, self._extra_runs, venue, n, scenarios, seed)
+        return table(runs_at_draws(self.inference, self._extra_runs, venue, n, scenarios, seed))
 
     def sensitivity(self) -> pd.DataFrame:
         """Each parameter's (row) share in what moves each output (column). Columns sum to one.
