@@ -69,6 +69,7 @@ def sample(
     chains = bent(chains[:, :: -(-chains.shape[1] // _KEPT)])
     scores = chains.reshape(-1, len(mode))
     chi_square = np.array([np.sum(residuals(z) ** 2) - z @ z for z in scores])
+    chi_square[np.isnan(chi_square)] = np.inf  # a solver can fail a rounding error from a draw
     return {
         "mode": mode.tolist(),
         "scores": scores.tolist(),
