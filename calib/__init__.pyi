@@ -3,6 +3,7 @@ from .analysis.allocations.response import dose_response as dose_response
 from .analysis.allocations.response import plot_dose_response as plot_dose_response
 from .analysis.allocations.shades import allocation_shades as allocation_shades
 from .analysis.allocations.shades import plot_allocations as plot_allocations
+from .analysis.forecasting.forecast import Forecast as Forecast
 from .interop.elfi_models import ElfiSimulator as ElfiSimulator
 from .interop.elfi_models import from_elfi as from_elfi
 from .problem.goals.alignment import Sparse as Sparse

@@ -21,12 +21,15 @@ def to_arviz(inference: Inference, n: int, seed: int | None) -> Any:
     seeds = np.random.default_rng(inference.seed if seed is None else seed).integers(
         2**31, size=_CHAINS
     )
-    chains = [[space.decode(point) for point in inference.points(n, int(s))] for s in seeds]
+    draws = [inference.draws(n, int(one)) for one in seeds]
+    chains = [[space.decode(point) for point in points] for points, _ in draws]
     posterior = {
         name: np.array([[_numbers(draw[name]) for draw in chain] for chain in chains])
         for name in space.names
         if name not in space.fixed
     }
+    settings = np.array([values for _, values in draws])
+    posterior |= {label: settings[..., at] for at, label in enumerate(inference.errors.labels)}
     observed = {name: output.values for name, output in goal.outputs.items()}
     groups: Any = {"posterior": posterior, "observed_data": observed}
     takes_keywords = arviz.__version__.startswith("0.")

@@ -1,11 +1,12 @@
-"""The fit and the progress, drawn."""
+"""The fit, the progress and forecasts, drawn."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import matplotlib.dates
 import matplotlib.pyplot as plt
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
@@ -18,19 +19,46 @@ _MOST_PANELS = 11
 _COLOURS = {"search": "C7", "confirmation": "C1", "baseline": "C2", "imported": "C4"}
 
 
-def overview(result: Record) -> list[Axes]:
+def overview(result: Record, log: bool = False) -> list[Axes]:
     calibrating = isinstance(result.history.goal, Observations)
     panels = fit_panels(result.fit_table()) if calibrating else {}
-    count = len(panels) + 1
-    columns = 2 if count == 4 else min(count, 3)
-    rows = -(-count // columns)
-    figure = plt.figure(figsize=(4.8 * columns, 3.4 * rows), layout="constrained")
-    axes = [figure.add_subplot(rows, columns, at + 1) for at in range(count)]
+    axes = _grid(len(panels) + 1)
     for panel, (title, table) in zip(axes, panels.items(), strict=False):
         draw_fit(panel, title, table)
+        if log:
+            use_logarithms(panel, table["observed"])
     draw_progress(axes[-1], result.progress_table())
     axes[-1].set_ylabel("loss" if calibrating else "objective")
     return axes
+
+
+def forecast(table: pd.DataFrame, log: bool) -> list[Axes]:
+    outputs = list(table.groupby("output", sort=False))[: _MOST_PANELS + 1]
+    axes = _grid(len(outputs))
+    for panel, (name, rows) in zip(axes, outputs, strict=True):
+        draw_forecast(panel, name, rows)
+        if log:
+            use_logarithms(panel, rows["median"])
+    return axes
+
+
+def _grid(count: int) -> list[Axes]:
+    columns = 2 if count == 4 else min(count, 3)
+    rows = -(-count // columns)
+    figure = plt.figure(figsize=(4.8 * columns, 3.4 * rows), layout="constrained")
+    return [figure.add_subplot(rows, columns, at + 1) for at in range(count)]
+
+
+def use_logarithms(axes: Axes, values: pd.Series) -> None:
+    """Linear below the smallest positive value, or below one for counts, so that zero shows."""
+    least = values[values > 0].min() if (values > 0).any() else 1.0
+    if values.max() > 10 and least < 1:
+        least = 1.0
+    if axes.dataLim.y0 > least / 10:
+        axes.set_yscale("log")
+    else:
+        axes.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(least)), linscale=0.4)
+        axes.set_ylim(bottom=min(axes.dataLim.y0, 0))
 
 
 def fit_panels(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
@@ -45,25 +73,60 @@ def fit_panels(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
 
 
 def draw_fit(axes: Axes, title: str, table: pd.DataFrame) -> None:
-    where = table["index"].infer_objects()
-    ordered = where.dtype.kind in "iufM"
-    if ordered:
-        table = table.assign(index=where).sort_values("index")
-    x = table["index"] if ordered else range(len(table))
+    table, ordered = _placed(axes, table, np.arange(len(table)))
+    x = table["x"]
     if (table["high"] > table["low"]).any():
         band = axes.fill_between if ordered else axes.vlines
         band(x, table["low"], table["high"], alpha=0.3, color="C0", label="runs at best")
     axes.plot(x, table["fitted"], "-" if ordered else "_", color="C0", ms=12, label="fitted mean")
-    size = 4 if len(table) <= 100 else 1.2
-    axes.plot(x, table["observed"], "o", color="black", ms=size, label="observed")
+    _finish(axes, title, table)
+
+
+def draw_forecast(axes: Axes, title: str, table: pd.DataFrame) -> None:
+    """A ribbon for each scenario, or bars side by side where the labels have no order."""
+    table, ordered = _placed(axes, table, table["index"].factorize()[0])
+    scenarios, single = table.groupby("scenario", sort=False), table["x"].nunique() == 1
+    for at, (name, rows) in enumerate(scenarios):
+        x, style = rows["x"], dict[str, Any](color=f"C{at}")
+        name = f" {name}"  # a legend hides names that start with an underscore
+        if ordered and not single:
+            axes.fill_between(x, rows["low"], rows["high"], alpha=0.25, linewidth=0, **style)
+            axes.plot(x, rows["median"], label=name, **style)
+        else:
+            x = (0 if single else x) + np.full(len(x), (at + 0.5) / len(scenarios) / 2 - 0.25)
+            axes.vlines(x, rows["low"], rows["high"], alpha=0.4, linewidth=5, **style)
+            axes.plot(x, rows["median"], "_", ms=12, label=name, **style)
+    if single:
+        axes.set(xticks=[], xlim=(-0.5, 0.5))
+    seen = table.dropna(subset="observed").drop_duplicates("x")
+    _finish(axes, title, seen.assign(x=0) if single else seen)
+
+
+def _placed(axes: Axes, table: pd.DataFrame, places: np.ndarray) -> tuple[pd.DataFrame, bool]:
+    """With a column `x`: the labels if they are numbers or dates, and else their `places`."""
+    where = table["index"].infer_objects()
     if where.dtype.kind == "M":
-        locator = axes.xaxis.get_major_locator()
+        locator = matplotlib.dates.AutoDateLocator(minticks=2, maxticks=7)
+        axes.xaxis.set_major_locator(locator)
         axes.xaxis.set_major_formatter(matplotlib.dates.ConciseDateFormatter(locator))
-    elif not ordered and len(table) <= 30:
-        labels = [str(label) for label in where]
-        axes.set_xticks(x, labels, rotation=45, ha="right", parse_math=False)
+        where = where.dt.tz_localize(None)  # in the data's own time zone
+    if where.dtype.kind in "iufM":
+        return table.assign(x=where).sort_values("x", kind="stable"), True
+    ticks, first = np.unique(places, return_index=True)
+    if len(ticks) <= 30:
+        labels = [str(label) for label in where.iloc[first]]
+        axes.set_xticks(ticks, labels, rotation=45, ha="right", parse_math=False)
+    return table.assign(x=places), False
+
+
+def _finish(axes: Axes, title: str, table: pd.DataFrame) -> None:
+    if len(table):
+        size = 4 if len(table) <= 100 else 1.2
+        axes.plot(table["x"], table["observed"], "o", color="black", ms=size, label="observed")
     axes.set_title(title, parse_math=False)
-    axes.legend(frameon=False, loc="best" if len(table) <= 1000 else "upper right")  # for speed
+    legend = axes.legend(frameon=False, loc="best" if len(table) <= 1000 else "upper right")
+    for text in legend.get_texts():
+        text.set_parse_math(False)
 
 
 def draw_progress(axes: Axes, table: pd.DataFrame) -> None:

@@ -88,7 +88,7 @@ class Record:
         posterior is `reliable` a warning says so, as does the table's `attrs["reliable"]`.
         """
         table = self.inference.table(n, seed)
-        table.attrs["reliable"] = self.reliable
+        table.attrs |= {"reliable": self.reliable, "settings": self.inference.errors.labels}
         if not self.reliable:
             warnings.warn(str(self.reliability), UnreliablePosterior, stacklevel=2)
         return table

@@ -35,6 +35,7 @@ class ExtraRuns:
     def __init__(self, store: Path | None) -> None:
         self._root = store and store.with_name(f"{store.name}-forecasts")
         self._in_memory: dict[str, dict[str, Finished]] = {}
+        self._digest: Any = None
 
     @contextmanager
     def maker(self, venue: Venue) -> Iterator[Make]:
@@ -62,6 +63,19 @@ class ExtraRuns:
 
         with closing(venue.runner()) as runner:
             yield make
+
+    def keep(self, digest: Any, fit: Any) -> None:
+        """Note the latest forecast for the report, with what tells its `fit` from another."""
+        self._digest = digest
+        if self._root is not None:
+            receipts.write(self._root / "latest", [receipts.name(fit), digest], None)
+
+    def latest(self, fit: Any) -> Any:
+        """What was kept for this very fit, or None."""
+        stored = receipts.read(self._root and self._root / "latest")
+        return self._digest or (
+            stored[0][1] if stored and stored[0][0] == receipts.name(fit) else None
+        )
 
     def _shelf(self, name: str) -> "_Shelf":
         return _Shelf(self._root and self._root / name, self._in_memory.setdefault(name, {}))

@@ -1,7 +1,7 @@
 """Real runs at draws of the posterior."""
 
 import copy
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -9,12 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from calib.analysis.forecasting import paths
+from calib.analysis.forecasting.forecast import AS_FITTED, Forecast, selected
 from calib.execution.call import Finished
 from calib.execution.choosing import Venue
 from calib.inference import correction
 from calib.inference.inference import Inference
-from calib.problem.goals.outputs import as_output, by_name
+from calib.problem.goals.outputs import Output, as_output, by_name
 from calib.problem.space.parameter import Params
+from calib.problem.space.space import flatten
 from calib.records.history import History
 from calib.records.runs import Trial, run_seed
 from calib.study.extra_runs import ExtraRuns, Make
@@ -24,9 +27,9 @@ from calib.support.errors import OutputMismatch, SimulatorError
 Scenario = Mapping[str, Any] | Callable[[Params], Mapping[str, Any]]
 _Entry = tuple[str | None, Any, float, str | None]
 
-AS_FITTED = "as fitted"
-
 _FIRST_REPLICATE = 2**30  # beyond any run of a study, so that the seeds are unused
+_NO_NUMBERS = "The simulator returned no numbers."
+_UNCHANGED = (AS_FITTED,)  # a name that no scenario of the user's has
 _COLUMNS = ["scenario", "draw", "seed", "output", "index", "value", "failure"]
 
 
@@ -37,8 +40,8 @@ def runs_at_draws(
     n: int,
     scenarios: Mapping[Any, Scenario] | None,
     seed: int | None,
-) -> dict[Any, list[Finished]]:
-    """By scenario, the run at each draw. Scenarios share the draws and the seeds."""
+) -> tuple[list[Trial], dict[Any, list[Finished]]]:
+    """The draws, and by scenario the run at each. Scenarios share the draws and the seeds."""
     scenarios, points = _checked(scenarios), inference.points(n, seed)
     seed, space = inference.seed if seed is None else seed, inference.history.space
     draws = [
@@ -65,7 +68,66 @@ def runs_at_draws(
         }
         ended = make(groups)
     runs |= {name: ended[at :: len(names)] for at, name in enumerate(names)}
-    return {name: runs[name] for name in scenarios}
+    return draws, {name: runs[name] for name in scenarios}
+
+
+def forecast(
+    inference: Inference,
+    extra: ExtraRuns,
+    venue: Venue,
+    n: int,
+    scenarios: Mapping[Any, Scenario] | None,
+    seed: int | None,
+    outputs: Iterable[str] | None,
+    condition: Callable[[Any], Any] | None,
+) -> Forecast:
+    """A `condition` is a fact about what happened, so it is put to the runs as fitted."""
+    scenarios = _checked(scenarios)
+    unchanged = next((name for name, one in scenarios.items() if one == {}), _UNCHANGED)
+    needed = {**scenarios, unchanged: {}} if condition else scenarios
+    draws, runs = runs_at_draws(inference, extra, venue, n, needed, seed)
+    kept, notes = list(range(len(draws))), []
+    if condition:
+        missed = [one.outputs is not None and not condition(one.outputs) for one in runs[unchanged]]
+        kept = [draw for draw in kept if not missed[draw]]
+        if not kept:
+            raise SimulatorError(f"None of the {len(draws)} runs met the condition. Raise n.")
+        if any(missed):
+            notes.append(f"{sum(missed)} of {len(draws)} draws missed the condition: left out.")
+    settings, found = inference.draws(n, seed)[1], {}
+    for name in scenarios:
+        usable, note = _usable(inference, name, {draw: runs[name][draw] for draw in kept})
+        names = list(dict.fromkeys(output for run in usable.values() for output in run))
+        gathered = {
+            output: paths.gather(list(usable.values()), output)
+            for output in (names if outputs is None else selected(dict.fromkeys(outputs), names))
+        }
+        found[name] = paths.observe(gathered, inference, settings[list(usable)], draws[0].seed)
+        notes += note
+    rows = [dict(flatten(draws[draw].params)) | {"seed": draws[draw].seed} for draw in kept]
+    learned = pd.DataFrame(settings[kept], kept, inference.errors.labels)
+    table = pd.DataFrame(rows, kept).join(learned).rename_axis("draw")
+    return Forecast(found, table, inference.reliability, notes)
+
+
+def _usable(
+    inference: Inference, scenario: Any, runs: Mapping[int, Finished]
+) -> tuple[dict[int, dict[str, Output]], list[str]]:
+    """By draw, the numbers of each run that gave some; and a note on the others."""
+    usable, failures = {}, []
+    for draw, finished in runs.items():
+        numbers = {} if finished.failure else paths.numbers_of(inference.goal, finished.outputs)
+        if any(np.isfinite(output.values).any() for output in numbers.values()):
+            usable[draw] = numbers
+        else:
+            failures.append(finished.failure or _NO_NUMBERS)
+    if not failures:
+        return usable, []
+    count = f"{len(failures)} of {len(runs)} runs of {scenario!r} failed"
+    if not usable:
+        raise SimulatorError(f"{count}. The first gave:\n{failures[0]}")
+    reason = failures[0].strip().rpartition("\n")[2]
+    return usable, [f"{count} and are left out, which may bias the bands. One gave: {reason:.200}"]
 
 
 def table(runs: Mapping[Any, list[Finished]]) -> pd.DataFrame:
@@ -147,7 +209,7 @@ def _changed(draw: Params, name: Any, scenario: Scenario) -> Params:
 def _entries(finished: Finished) -> list[_Entry]:
     """`(output, index, value, failure)` for each number that a run returned."""
     entries = list(_numbers(finished.outputs)) if finished.outputs is not None else []
-    failure = finished.failure or "The simulator returned no numbers."
+    failure = finished.failure or _NO_NUMBERS
     return entries or [(None, None, np.nan, failure)]
 
 

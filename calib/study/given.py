@@ -67,6 +67,8 @@ def _source(given: Any) -> str | None:
 
 
 def _of_table(table: pd.DataFrame) -> dict[str, Any]:
+    # The learned settings of a posterior belong to the observations, and are not the simulator's.
+    table = table.drop(columns=table.attrs.get("settings", []), errors="ignore")
     if table.empty or table.isna().any(axis=None) or not table.columns.is_unique:
         raise ValueError(
             f"given has the shape {table.shape}, but needs a row for each draw, one column for "

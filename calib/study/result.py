@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+import warnings
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,17 +14,21 @@ import pandas as pd
 from calib.analysis import summary
 from calib.analysis.record import Record
 from calib.problem.goals.observations import Observations
+from calib.support.errors import UnreliablePosterior
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from calib.analysis.directions import Directions
+    from calib.analysis.forecasting.forecast import Forecast
     from calib.study.extra_runs import ExtraRuns
     from calib.study.forecasts import Scenario
 
 
 class Result(Record):
     """The best point of a study, with every run behind it. Print it for a summary."""
+
+    _condition: Callable[[Any], Any] | None = None  # the study's, which a store cannot hold
 
     def __repr__(self) -> str:
         return summary.describe(self)
@@ -33,12 +38,12 @@ class Result(Record):
         """What to know before trusting `best`."""
         return summary.notes(self)
 
-    def plot(self) -> list[Axes]:
+    def plot(self, *, log: bool = False) -> list[Axes]:
         """Draw the fit against the data, an axes for each output, and then the progress."""
         from calib.analysis import plots
 
         self._decided()
-        return plots.overview(self)
+        return plots.overview(self, log)
 
     def simulate(
         self,
@@ -65,7 +70,43 @@ class Result(Record):
         from calib.study.forecasts import runs_at_draws, table
 
         venue = Venue(simulator, workers, timeout, executor)
-        return table(runs_at_draws(self.inference, self._extra_runs, venue, n, scenarios, seed))
+        return table(runs_at_draws(self.inference, self._extra_runs, venue, n, scenarios, seed)[1])
+
+    def forecast(
+        self,
+        simulator: Callable[..., Any],
+        n: int = 100,
+        *,
+        scenarios: Mapping[Any, Scenario] | None = None,
+        outputs: str | Iterable[str] | None = None,
+        condition: Callable[[Any], Any] | None = None,
+        seed: int | None = None,
+        workers: int | None = None,
+        timeout: float | None = None,
+        executor: Any = None,
+    ) -> Forecast:
+        """The runs of `simulate`, with observation error added: bands, a plot, scores and export.
+
+        `outputs` names those to keep, observed or not; by default all. Draws whose run as fitted
+        misses the `condition`, by default the study's, are left out of every scenario. Unless the
+        posterior is `reliable` a warning says so. The report shows the latest forecast.
+        """
+        from calib.execution.choosing import Venue
+        from calib.study.forecasts import forecast
+
+        inference, condition = self.inference, condition or self._condition
+        if not callable(condition) and (condition is not None or self.settings["conditioned"]):
+            raise ValueError(
+                f"condition is {condition!r:.200}, but must be a function of the outputs. A store "
+                "holds no code, so a loaded study that had a condition needs it again."
+            )
+        names = None if outputs is None else [outputs] if isinstance(outputs, str) else [*outputs]
+        venue, extra = Venue(simulator, workers, timeout, executor), self._extra_runs
+        made = forecast(inference, extra, venue, n, scenarios, seed, names or None, condition)
+        extra.keep(made.digest(), self._identity)
+        if not made.reliable:
+            warnings.warn(str(made.reliability), UnreliablePosterior, stacklevel=2)
+        return made
 
     def sensitivity(self) -> pd.DataFrame:
         """Each parameter's (row) share in what moves each output (column). Columns sum to one.
@@ -120,6 +161,10 @@ class Result(Record):
         from calib.report import write
 
         return write(self, path)
+
+    @property
+    def _identity(self) -> Any:
+        return [len(self.history), self.settings["goal"], list(self.settings["parameters"].items())]
 
     @cached_property
     def _extra_runs(self) -> ExtraRuns:

@@ -212,7 +212,9 @@ class Study:
                     facts={"verdict": {"finished": finished, **vars(verdict)}} | standing
                 )
             settings = self._facts | self._watched()
-            return Result(list(self.runs), history, verdict, settings, self.store, self._method)
+            result = Result(list(self.runs), history, verdict, settings, self.store, self._method)
+            result._condition = self._ledger.condition
+            return result
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
