@@ -75,7 +75,10 @@ class Case:
 
     def chi_square(self, draws: pd.DataFrame) -> Array:
         """The deviance of a real run at each draw; infinite if it fails."""
-        sums = [np.sum(self.misfit(x) ** 2) for x in draws[self.prior.columns].to_numpy(float)]
+        sums = [
+            np.sum(self.misfit(x) ** 2)
+            for x in np.array(draws[self.prior.columns], float, order="C")
+        ]
         return np.nan_to_num(sums, nan=np.inf)
 
     @cached_property

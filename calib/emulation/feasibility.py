@@ -12,6 +12,7 @@ from surrogates.gaussian_process.posterior import Posterior
 _MOST_RUNS = 120
 _NUGGET = -3.0, 2.0
 _LEAST_CHANCE = 1e-4
+_EDGE = 0.01  # of chance; a regression blurs the edge of a failing region, which is sharp
 # The share of the best chance that a search asks for. Missing a condition, as an outbreak that
 # dies out does, is normal even at the best point.
 _ACCEPTABLE = {"failed": 0.85, "missed": 0.15}
@@ -26,7 +27,9 @@ class Feasibility:
 
     def __init__(self, history: History, state: dict[str, Any]) -> None:
         self._spread = history.space.spread
-        self._constraints: list[tuple[Posterior, float]] = []  # with the least chance to accept
+        self._constraints: dict[
+            str, tuple[Posterior, float]
+        ] = {}  # with the least chance to accept
         self._processes: list[Posterior] = []
         self.state: dict[str, Any] = {}
         for name, lost in (("failed", history.failed), ("missed", history.missed)):
@@ -39,23 +42,24 @@ class Feasibility:
 
     def lift(self) -> None:
         """Ignore the constraints, to probe them."""
-        self._constraints = []
+        self._constraints = {}
 
     def log_chance(self, points: Array) -> Array:
         """Of a usable run at each row, up to a constant."""
         inputs = (points - 0.5) / self._spread
         logs = (np.log(one.mean(inputs)[:, 0].clip(_LEAST_CHANCE, 1)) for one in self._processes)
-        return sum(logs, np.zeros(len(points)))
+        return sum(logs, -((self.shortfall(points, "failed") / _EDGE) ** 2))
 
-    def shortfall(self, points: Array) -> Array:
+    def shortfall(self, points: Array, only: str | None = None) -> Array:
         """For each row, how much less likely a usable run is than is acceptable; 0 where it is."""
         inputs = (points - 0.5) / self._spread
-        gaps = ((least - one.mean(inputs)[:, 0]).clip(0) for one, least in self._constraints)
+        chosen = [pair for name, pair in self._constraints.items() if only in (None, name)]
+        gaps = ((least - one.mean(inputs)[:, 0]).clip(0) for one, least in chosen)
         return sum(gaps, np.zeros(len(points)))
 
     def shortfall_gradient(self, point: Array) -> Array:
         total = np.zeros(len(point))
-        for process, least in self._constraints:
+        for process, least in self._constraints.values():
             chance, jacobian = process.linearise((point - 0.5) / self._spread)
             total -= (chance[0] < least) * jacobian[0] / self._spread
         return total
@@ -77,4 +81,4 @@ class Feasibility:
             # Where even the usable runs had a low chance, ask for no more than a part of theirs.
             typical = float(np.quantile(process.mean(inputs[: len(good)]), 0.9))
             typical = np.clip(typical, len(usable) / total / 2, 1)
-            self._constraints.append((process, _ACCEPTABLE[name] * typical))
+            self._constraints[name] = process, _ACCEPTABLE[name] * typical

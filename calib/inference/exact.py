@@ -58,7 +58,11 @@ class ExactLikelihood(Likelihood):
         self.determined = float((sizes**2 / (1 + sizes**2)).sum())
         free = (self.mode > 1e-9) & (self.mode < 1 - 1e-9)
         self.misfit = Misfit(
-            residuals, whitened * free, self.target.errors.goal.groups, self._unstated()
+            residuals,
+            whitened * free,
+            self.target.errors.goal.groups,
+            self._unstated(),
+            has_priors=self._space.has_priors,
         )
         stated = self._axes.T * ~self.target.errors.unstated
         self._noise = stated @ stated.T + self.misfit.covariance(self._axes.T)

@@ -24,6 +24,7 @@ _MOST_SERIES = 40  # more are judged as one
 _PRIOR_CHANCE = 0.3  # that a model misses its data by more than the stated noise
 _UNMATCHED = 0.98  # the posterior chance of that, from which an output is called unmatched
 _FLAT_MISFIT, _FLAT_ERRORS = 0.2, 0.8  # the prior chances of a flat spectrum
+_TOLERATED = 2.0, 3.0  # mean squared residuals, between which a whole model's misfit comes to count
 _BANDS = 40
 _SMALLEST_FIT = 0.03  # of an output's size: errors that grow with it do not vanish at zero
 # The logarithms of the sizes tried, beside the one that the residuals suggest.
@@ -85,9 +86,13 @@ class Misfit:
     `samples` (*, m) are draws of the known noise where its whitening is only an estimate, and
     `allowance` is what their variance is multiplied by for being few.
 
+    A study that `has_priors` as well as noise has stated a whole model. It gets that model's
+    posterior, and is only told of a misfit, unless the residuals are far beyond the noise.
+
     Attributes:
         chance: For each output, that its known noise does not explain its residuals.
         unmatched: Whether that is all but certain.
+        is_gross: Whether the posterior was widened for such an output.
         excesses: The errors beyond the known.
     """
 
@@ -99,11 +104,16 @@ class Misfit:
         unstated: Unstated | None = None,
         samples: Array | None = None,
         allowance: Array | float = 1.0,
+        *,
+        has_priors: bool = False,
     ) -> None:
         self._residuals, self._unstated, self._samples = residuals, unstated, samples
         self._allowance = allowance + 0 * residuals
         self.excesses: list[Excess] = []
         free = np.zeros(len(residuals), bool) if unstated is None else unstated.entries
+        self._heeded = (
+            _heeded(residuals[~free] / np.sqrt(self._allowance[~free])) if has_priors else 1.0
+        )
         parts, chances = _parts(groups, free), np.zeros(len(residuals))
         roots = freedoms(jacobian, [entries for entries, _ in parts])
         for (entries, is_series), root in zip(parts, roots, strict=True):
@@ -118,6 +128,7 @@ class Misfit:
         blamed = (groups.sizes >= _SERIES) & (len(groups.sizes) <= _MOST_SERIES)
         self.chance = groups.mean(chances) * (blamed | (squares >= min(4, squares.max())))
         self.unmatched = self.chance > _UNMATCHED
+        self.is_gross = bool(self.unmatched.any() and self._heeded > 0)
 
     def covariance(self, rows: Array) -> Array:
         """(k, k) of `rows` (k, m) times the errors beyond the known."""
@@ -141,9 +152,12 @@ class Misfit:
         weights = softmax(waves.log_evidence(variances) + np.log([1 - prior, *prior * priors]))
         # Stated noise stands until the residuals speak against it, so the prior chance is let off.
         chance = max(1 - weights[0] / (1 - prior), 0.0)
-        if chance > 0:
+        if chance * self._heeded > 0:
             weights = np.append(1 - chance, chance * weights[1:] / weights[1:].sum())
-            excess = np.repeat(_averaged(variances, weights) - known, waves.counts).clip(0)
+            excess = (
+                np.repeat(_averaged(variances, weights) - known, waves.counts).clip(0)
+                * self._heeded
+            )
             self.excesses.append(Excess(entries, Form(), 1.0, np.ones(len(entries)), excess, 1.0))
         return chance
 
@@ -174,6 +188,10 @@ class Misfit:
             found.append(Excess(entries, form, unit, sizes, averaged, 1.0))
         chances = softmax(evidences)
         self.excesses += [replace(e, chance=c) for e, c in zip(found, chances, strict=True)]
+
+
+def _heeded(residuals: Array) -> float:
+    return float(np.interp(np.mean(residuals**2), _TOLERATED, (0, 1))) if len(residuals) else 1.0
 
 
 def _parts(groups: Groups, free: Array) -> list[tuple[Array, bool]]:

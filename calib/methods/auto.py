@@ -93,7 +93,7 @@ class Auto(Method):
             "tests": tests,
             "best": int(values.argmin()),
         }
-        if likelihood.misfit.unmatched.any() and not late:
+        if likelihood.misfit.is_gross and not late:
             return review  # a better basin may lie elsewhere
         if validation.judge(history, likelihood, rows).error < 0.1:
             return review
@@ -113,7 +113,7 @@ class Auto(Method):
         if not settled and not late:
             return review
         rounds = Rounds(history)
-        if not settled or rounds.misfit.unmatched.any():
+        if not settled or rounds.misfit.is_gross:
             if not late:
                 return review
             review["every"] = _SEARCH_EVERY_ABOVE_FLOOR

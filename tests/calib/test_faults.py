@@ -209,10 +209,15 @@ WAVE_RANGES = {"size": (10, 1000), "peak": (5, 15)}
 WAVE = 200 * np.exp(-(((np.arange(20) - 8) / 3) ** 2))
 
 
-def test_die_outs_draw_the_fit_neither_to_silence_nor_to_a_corner():
-    fits = [calibrate(outbreak_that_may_die_out, WAVE_RANGES, WAVE, 80, seed=s) for s in range(5)]
-    # The mean output matches at size 400. Even 30 useful runs give its logarithm to 1 / sqrt(30).
-    errors = np.log([fit.best["size"] / 400 for fit in fits])
+@pytest.mark.parametrize(("scale", "size"), [(None, 200), (100, 400)])
+def test_die_outs_draw_the_fit_neither_to_silence_nor_to_a_corner(scale, size):
+    fits = [
+        calibrate(outbreak_that_may_die_out, WAVE_RANGES, WAVE, 80, seed=seed, scale=scale)
+        for seed in range(5)
+    ]
+    # The likelihood knows that this outbreak took off. A stated scale asks for the mean output,
+    # which matches at twice the size. Even 30 useful runs give its logarithm to 1 / sqrt(30).
+    errors = np.log([fit.best["size"] / size for fit in fits])
     assert abs(errors).max() < 3.5 / np.sqrt(30)
     assert abs(errors.mean()) < 3 / np.sqrt(30 * len(fits))
     assert all(abs(fit.best["peak"] - 8) < 1 for fit in fits)

@@ -122,7 +122,15 @@ class Rounds:
         rows = whiten(np.vstack([residuals, jacobian.T]))
         samples = whiten(errors)[near.weights >= min(0.2, np.median(near.weights))]
         allowance = spread(np.where(self._noisy, factors, 1))
-        self.misfit = Misfit(rows[0], rows[1:].T, whiten.groups, None, samples, allowance)
+        self.misfit = Misfit(
+            rows[0],
+            rows[1:].T,
+            whiten.groups,
+            None,
+            samples,
+            allowance,
+            has_priors=self.space.has_priors,
+        )
         self.misfit.unmatched &= ~self._unknown
         summaries.add_noise(self.misfit.covariance(summaries.axes))
 

@@ -65,6 +65,11 @@ class Space:
         self.table_columns = [label for label, _ in flatten(self.decode(self.origin))]
         _check_columns(self.table_columns)
 
+    @property
+    def has_priors(self) -> bool:
+        """Whether most coordinates have a prior, and not a plain range."""
+        return bool(self.flat.mean() < 0.5)
+
     def decode(self, point: Array) -> Params:
         """The values that the simulator gets at a point of the cube."""
         params = copy.deepcopy(self.fixed)
