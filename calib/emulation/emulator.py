@@ -6,7 +6,7 @@ Shapes: n runs, d inputs, m entries of an outcome, q query points.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from calib.emulation.frame import Frame, can_warp, wide_ranges
 from calib.emulation.regression import tune
 from calib.emulation.slopes import SparseMean, sparse_mean
 from calib.emulation.transform import Transform
+from calib.emulation.turned import TurnedKernel
 from calib.problem.goals.observations import Observations
 from calib.records.history import History
 from calib.support.arrays import Array
@@ -27,6 +28,7 @@ Tuning = dict[str, Any]
 _NUGGETS = {True: [(-4.0, 2.5), (-4.0, 3.0)], False: [(-12.0, 4.0), (-6.0, 3.0)]}
 _CURVATURE = -3.0, 3.0  # likewise, of the kernel's quadratic term
 _MOST_CURVED = 50  # parameters; with more, runs never suffice for a curvature each
+_BLOCK = 1_000_000  # numbers
 _RETUNE_GROWTH = 0.05  # of the runs in the model, doubled from a hundred
 _STRAIGHT, _LOGARITHM = 0, 3  # among `_transforms`
 
@@ -41,11 +43,13 @@ class Region:
     """Where accuracy matters: the `rows` of the history to learn from, around `centre`.
 
     If `local`, the inputs are scaled to the spread of those runs, and not to the prior's.
+    The kernel lies along the columns of `axes`, if there are any, and else along the parameters.
     """
 
     rows: Array
     centre: Array
     local: bool = False
+    axes: Array | None = None
 
     def frame(self, history: History, warped: bool) -> Frame:
         frame = Frame.of(history.space, warped)
@@ -53,6 +57,8 @@ class Region:
         if not self.local:
             return frame
         spread = np.sqrt((frame.inputs(history.points[self.rows]) ** 2).mean(axis=0))
+        if self.axes is not None:
+            return frame.moved(0 * spread, max(float(np.sqrt(np.mean(spread**2))), 1e-11))
         # A whole number can only move by whole steps, however close the other coordinates are.
         least = np.where(history.space.lattice, 0.3, max(1e-3 * spread.max(), 1e-11))
         return frame.moved(0 * spread, np.maximum(spread, least))
@@ -79,7 +85,7 @@ class Emulator:
         self.goal, dimension = history.goal, history.space.dimension
         self._outcomes = history.outcomes[region.rows]
         self._transforms = _transforms(history, self._outcomes, self.noisy)
-        curvature = _CURVATURE if dimension <= _MOST_CURVED else None
+        curvature = _CURVATURE if dimension <= _MOST_CURVED or region.axes is not None else None
         self._prior = Hyperprior.of(dimension, _NUGGETS[self.noisy], curvature)
         if tuning is None or tuning.get("noisy") != self.noisy:
             tuning = _first_tuning(history) | {"logs": None}
@@ -116,6 +122,12 @@ class Emulator:
             self.least_noise = min(self.least_noise, len(parts) * noise)
             process = self._denoised(process, responses)
             self._parts.append(sparse_mean(process, centre) or (process, None))
+
+    def turned(self, jacobian: Array) -> "Emulator":
+        """The same runs, with the kernel along the principal axes of a Jacobian in the inputs."""
+        scaled = jacobian * (self.history.space.spread / self.frame.unit)
+        region = replace(self.region, local=True, axes=np.linalg.eigh(scaled.T @ scaled)[1])
+        return Emulator(self.history, region, self.tuning | {"logs": None, "due": 0})
 
     @property
     def is_sharpened(self) -> bool:
@@ -172,7 +184,15 @@ class Emulator:
 
     def nugget(self, inputs: Array) -> Array:
         """The nugget that runs at `inputs` are expected to get."""
-        return self._mixture @ self._patterns_of(self.responses(inputs))
+        blocks = self.blocks(inputs)
+        return self._mixture @ np.hstack(
+            [self._patterns_of(self.responses(rows)) for rows in blocks]
+        )
+
+    def blocks(self, inputs: Array) -> list[Array]:
+        """`inputs` in blocks whose outcomes take little memory."""
+        rows = max(_BLOCK // self.fitted.shape[1], 1)
+        return [inputs[start : start + rows] for start in range(0, len(inputs), rows)]
 
     def _sharp_responses(self, inputs: Array) -> Array:
         return np.hstack([fit.mean(inputs) + (by(inputs) if by else 0) for fit, by in self._parts])
@@ -207,12 +227,14 @@ class Emulator:
         spreads, runs = self._responses.std(axis=0), len(self._inputs)
         # Halfway to equal sizes: large outputs decide the loss, but all show what the kernel is.
         balanced = self._responses / (spreads + 1e-3 * spreads.max() + 1e-300) ** 0.5
-        logs = tune(self._prior, self._inputs, balanced, self._patterns, self.tuning["logs"])
+        inputs = self._inputs if self.region.axes is None else self._inputs @ self.region.axes
+        logs = tune(self._prior, inputs, balanced, self._patterns, self.tuning["logs"])
         due = len(self.history) + _RETUNE_GROWTH * runs * (1 + (runs > 100))
         self.tuning = self.tuning | {"logs": logs, "due": due, "local": self.region.local}
 
     def _conditioned(self, inputs: Array, responses: Array, logs: Array) -> Posterior:
         kernel, mixture = self._prior.unpack(logs)
+        kernel = kernel if self.region.axes is None else TurnedKernel.of(kernel, self.region.axes)
         return Posterior(kernel, inputs, responses, mixture @ self._patterns)
 
     def _choose_scales(self) -> None:
@@ -221,7 +243,7 @@ class Emulator:
         judged = np.argsort((self.fitted**2).sum(axis=1))[:count]
         entries = slice(None, None, 1 + self._outcomes.shape[1] // 2000)
         options = [(self.tuning["warped"], self.frame, self.process)]
-        if can_warp(history.space):
+        if can_warp(history.space) and self.region.axes is None:
             frame = self.region.frame(history, not self.tuning["warped"])
             inputs = frame.inputs(history.points[self.region.rows])
             process = self._conditioned(inputs, self._responses[:, :1], self.tuning["logs"])

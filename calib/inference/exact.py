@@ -25,6 +25,7 @@ from surrogates.gaussian_process.posterior import Posterior, principal_axes
 
 _REACH = 1000  # in chi-square for each parameter: runs that fit worse are left out
 _MOST_RUNS, _MOST_NUMBERS = 1300, 15_000_000
+_RUNS_TO_TURN = 1.5  # for each parameter: with fewer, the slopes that give the axes are guesses
 _LONG_OUTCOME = 400  # entries, past which the residuals are turned onto the runs' span
 
 
@@ -48,9 +49,13 @@ class ExactLikelihood(Likelihood):
         scores = Settings(target, closest, np.zeros((len(closest), 1))).centre
         self.target = replace(target, scores=scores)
         self.emulator = Emulator(history, self._region())
-        self.emulator.sharpen(np.zeros(self._space.dimension), [])
         self.starts = history.points[self.emulator.region.rows]
         self.mode = self.emulator.region.centre
+        if len(self.starts) > _RUNS_TO_TURN * self._space.dimension:
+            stretch = self.emulator.frame.stretch(self.mode) / self._space.spread
+            self.emulator = self.emulator.turned(self.linearise(self.mode)[1] * stretch)
+        else:
+            self.emulator.sharpen(np.zeros(self._space.dimension), [])
         for _ in range(1 + bool(len(scores))):
             self._find_mode()
         residuals, whitened = self.linearise(self.mode)

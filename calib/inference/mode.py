@@ -38,6 +38,9 @@ class EmulatedTarget:
         self.gain = float(np.average(target.usual_slopes**2, weights=amplitudes + 1e-300))
 
     def __call__(self, inputs: Array) -> Array:
+        return np.concatenate([self._values(rows) for rows in self.emulator.blocks(inputs)])
+
+    def _values(self, inputs: Array) -> Array:
         outcomes, variance = self.emulator.predict(inputs)
         points = self.emulator.frame.points(inputs)
         values = self.target.values(points, outcomes)
@@ -59,7 +62,7 @@ class EmulatedTarget:
             gradient, factor = by_run @ residuals @ gradients, self._run_metric @ gradients
         explained = process.whitener.T @ (process.whitener @ values) @ gradients
         weight = self._variance_penalty * self.gain * emulator.amplitude
-        gradient += weight * (process.kernel.growth_rates(at, 2) * at - explained)
+        gradient += weight * (process.kernel.diagonal_gradient(at) / 2 - explained)
         point = emulator.frame.points(at)
         stretch, ridge = emulator.frame.stretch(point), self.ridge * self.target.space.flat
         scores, slopes = self.target.prior(point)

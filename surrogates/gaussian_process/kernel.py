@@ -77,13 +77,12 @@ class Kernel:
         return diagonal, np.sqrt(25 / 3 * fall) * lean
 
     def diagonal(self, points: np.ndarray) -> np.ndarray:
-        return CONSTANT + (points**2 * self.growth_rates(points, 1)).sum(axis=1) + 1
+        quadratic = 0 if self.curvatures is None else points**4 @ self.curvatures
+        return CONSTANT + points**2 @ self.slopes + quadratic + 1
 
-    def growth_rates(self, points: np.ndarray, order: int) -> np.ndarray:
-        """a + order c x^2. At order 2, times x, it is half the gradient of `diagonal`."""
-        if self.curvatures is None:
-            return self.slopes
-        return self.slopes + order * self.curvatures * points**2
+    def diagonal_gradient(self, point: np.ndarray) -> np.ndarray:
+        quadratic = 0 if self.curvatures is None else 4 * self.curvatures * point**3
+        return 2 * self.slopes * point + quadratic
 
     def gradient_variance(self) -> np.ndarray:
         """The prior variance of the derivative along each input, at the origin."""

@@ -26,7 +26,8 @@ class Quantiles(Parameter, kind="quantiles"):
         self._knots = np.linspace(0, 1, len(self.values))
         steps = np.diff(self.values)
         ratios = steps / self.values[1:] if (self.values > 0).all() else steps
-        self.flat = any(np.allclose(even, even[0], rtol=1e-6, atol=0) for even in (steps, ratios))
+        even = any(np.allclose(gaps, gaps[0], rtol=1e-6, atol=0) for gaps in (steps, ratios))
+        self.flat = even and not normal  # uniform, or uniform in the logarithm
 
     def decode(self, coordinates: Array) -> float:
         return float(np.interp(coordinates[0], self._knots, self.values))
