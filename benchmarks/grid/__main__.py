@@ -46,6 +46,8 @@ def show(studies: pd.DataFrame) -> None:
     print(f"{beaten.sum()} of {len(beaten)} cells beat random search.")
     for problem, method in beaten.index[~beaten]:
         print(f"  not {problem}, {method}")
+    clear = (wins.drop(columns="random") >= studies["seed"].max()).to_numpy().sum()
+    print(f"{clear} cells win all seeds or all but one.")
     seconds = studies.groupby("method", sort=False)["seconds"].sum().round().to_dict()
     print(f"CPU seconds: {seconds}")
 
