@@ -80,7 +80,7 @@ def case(regions: int = 3, weeks: int | None = None, *, ahead: int = 0) -> Case:
 @numba.njit
 def _epidemics(x: Array, known: Array, weeks: int) -> Array:
     reported, ifr, stay = x[0], x[1], x[2]
-    regional = x[3:].reshape(len(known), -1)
+    regional = x[3:].copy().reshape(len(known), -1)  # a row of a table is not contiguous
     outputs = np.zeros((3 * len(known), weeks))
     for region in range(len(known)):
         people, immune, beds = known[region, 0], known[region, 1], known[region, 2]
