@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -13,7 +13,10 @@ import calib
 from calib.cli import output
 from calib.support.errors import StoreError
 
-_TABLES = (".csv", ".tsv", ".xlsx", ".parquet", ".json")
+if TYPE_CHECKING:
+    from calib.report.summary import Remarks
+
+TABLES = (".csv", ".tsv", ".xlsx", ".parquet", ".json")
 _PAGES = (".html", ".htm")
 _MOST_VALUES = 12
 _MOST_BYTES_READ = 2**24  # by `status`; of a larger store it shows what the study last noted
@@ -33,7 +36,7 @@ def export(
     store: output.StorePath = output.STUDY,
     to: Annotated[
         Path | None,
-        typer.Argument(metavar="[FILE]", help=f"By default runs.csv. One of {' '.join(_TABLES)}"),
+        typer.Argument(metavar="[FILE]", help=f"By default runs.csv. One of {' '.join(TABLES)}"),
     ] = None,
     overwrite: output.Overwrite = False,
     as_json: output.AsJson = False,
@@ -43,7 +46,7 @@ def export(
         from calib.analysis.run_table import run_table
         from simulators import write_table
 
-        store, to = _file_may_come_first(store, to, _TABLES)
+        store, to = file_may_come_first(store, to, TABLES)
         to = to or Path("runs.csv")
         output.refuse_to_replace(to, overwrite)
         result = calib.load(output.store_of(store))
@@ -65,7 +68,7 @@ def report(
 ) -> None:
     """Write a study's report as one HTML page."""
     with output.explained(as_json):
-        store, to = _file_may_come_first(store, to, _PAGES)
+        store, to = file_may_come_first(store, to, _PAGES)
         path = output.store_of(store)
         to = to or path.with_suffix(".html")
         if to.suffix.lower() not in _PAGES:
@@ -74,13 +77,29 @@ def report(
         output.show(f"Wrote {to}", {"file": to}, as_json)
 
 
-def standing(result: calib.Result) -> dict[str, Any]:
+def conclude(result: calib.Result) -> tuple[dict[str, Any], str]:
+    """The standing and the summary, with the posterior tested. `status` will repeat what it found.
+
+    That is kept with the study's note of its standing, which any further work replaces.
+    """
+    from calib.records.store import Store
+    from calib.report import summary
+
+    remarks = summary.remarks(result, fitting=True)
+    with suppress(StoreError), closing(Store(result.store)) as store:
+        if noted := store.read()[0].get("standing"):
+            ended = sum(run.status != "pending" for run in result.records)
+            store.write(facts={"standing": noted | {"remarks": [ended, vars(remarks)]}})
+    return standing(result, remarks), summary.describe(result, remarks)
+
+
+def standing(result: calib.Result, remarks: Remarks | None = None) -> dict[str, Any]:
     """A study's state, counts and best point, for scripts."""
-    verdict = result.verdict
+    verdict, remarks = result.verdict, remarks or _remarks(result)
     counts = Counter((run.kind, run.status) for run in result.records)
     best = None if verdict is None else {"best": verdict.params, "loss": verdict.loss}
     confirmed = bool(verdict and verdict.runs)
-    return _standing(result.store, result.settings["budget"], counts, best, confirmed, result.notes)
+    return _standing(result.store, result.settings["budget"], counts, best, confirmed, remarks)
 
 
 def _standing(
@@ -89,7 +108,7 @@ def _standing(
     by_kind: Counter[Any],
     best: dict[str, Any] | None,
     confirmed: bool,
-    notes: list[str],
+    remarks: Remarks,
 ) -> dict[str, Any]:
     from calib.records.locking import in_use
 
@@ -106,21 +125,46 @@ def _standing(
         **{name: counts[name] for name in ("ok", "failed", "pending", "earlier")},
         **{name: best and best[name] for name in ("best", "loss")},
         "confirmed": confirmed,
-        "notes": notes,
+        "reliable": remarks.reliable,
+        "notes": remarks.notes,
         "store": store,
     }
 
 
 def _in_full(path: Path) -> tuple[dict[str, Any], str]:
-    result = calib.load(path)
-    return standing(result), str(result)
+    from calib.report import summary
+
+    remarks = _remarks(result := calib.load(path))
+    return standing(result, remarks), summary.describe(result, remarks)
+
+
+def _remarks(result: calib.Result) -> Remarks:
+    """Those with which `calib run` ended, or else the ones that need no posterior."""
+    from calib.records.store import Store
+    from calib.report import summary
+
+    with suppress(StoreError), closing(Store(result.store, writing=False)) as store:
+        if kept := _kept_remarks(*store.glance(["standing"])):
+            return kept
+    return summary.remarks(result, fitting=False)
+
+
+def _kept_remarks(facts: dict[str, Any], counts: Counter[Any]) -> Remarks | None:
+    from calib.report.summary import Remarks
+
+    ended, kept = (facts.get("standing") or {}).get("remarks", (None, {}))
+    return Remarks(**kept) if ended == _finished(counts) else None
+
+
+def _finished(counts: Counter[Any]) -> int:
+    return sum(count for (_, end), count in counts.items() if end != "pending")
 
 
 def _at_a_glance(path: Path) -> tuple[dict[str, Any], str] | None:
     """For a large store, whose outputs are not read. None if it has to be loaded."""
-    from calib.analysis.summary import stored_notes
     from calib.problem.space.space import flatten
     from calib.records.store import Store
+    from calib.report.summary import Remarks, remarked, stored_notes
 
     if not path.is_file() or path.stat().st_size <= _MOST_BYTES_READ:
         return None
@@ -132,19 +176,19 @@ def _at_a_glance(path: Path) -> tuple[dict[str, Any], str] | None:
     if "standing" not in facts:  # format 1
         return None
     best, notes = facts["standing"], stored_notes(facts)
-    finished = sum(count for (_, end), count in counts.items() if end != "pending")
-    confirmed = best is not None and best["confirmed_at"] == finished
+    confirmed = best is not None and best["confirmed_at"] == _finished(counts)
     lines = []
     if best is not None:
         values = [f"  {name} = {value}" for name, value in flatten(best["best"])]
         lines = [f"Loss {best['loss']:.4g} ({'' if confirmed else 'not yet '}confirmed)"]
         lines += values[:_MOST_VALUES] + ["  ..."] * (len(values) > _MOST_VALUES)
     notes.append("The store is large, so its outputs were not read. `calib report` has all notes.")
-    found = _standing(store.path, facts["budget"], counts, best, confirmed, notes)
-    return found, "\n".join([*lines, *(f"Note: {note}" for note in notes)])
+    remarks = _kept_remarks(facts, counts) or Remarks(None, None, notes)
+    found = _standing(store.path, facts["budget"], counts, best, confirmed, remarks)
+    return found, "\n".join([*lines, *remarked(remarks)])
 
 
-def _file_may_come_first(
+def file_may_come_first(
     store: Path, to: Path | None, endings: tuple[str, ...]
 ) -> tuple[Path, Path | None]:
     """In `calib export runs.csv` the one argument is the file to write."""

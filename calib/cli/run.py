@@ -9,7 +9,7 @@ import typer
 
 import calib
 from calib.cli import output
-from calib.cli.results import standing
+from calib.cli.results import conclude
 
 if TYPE_CHECKING:
     from calib.cli.study_file.recipe import Recipe
@@ -44,7 +44,8 @@ def run(
         }
         with output.stdout_reserved(), opened(study, **overrides) as recipe:
             result = _run(recipe, same_simulator=same_simulator, retry_failed=retry_failed)
-        output.show(str(result), standing(result), as_json)
+        found, summary = conclude(result)
+        output.show(summary, found, as_json)
 
 
 def _run(recipe: Recipe, **options: Any) -> calib.Result:

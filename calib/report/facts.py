@@ -63,6 +63,15 @@ def allocations(result: Record) -> dict[str, pd.DataFrame]:
     return tables
 
 
+def forecast_ends(bands: pd.DataFrame) -> pd.DataFrame:
+    """Each output's last entry under each scenario, by output."""
+    groups = bands.groupby(["output", "scenario"], sort=False)
+    ends = bands.assign(entries=groups["median"].transform("size")).loc[groups.tail(1).index]
+    places = [str(place).removesuffix(" 00:00:00") for place in ends["index"]]
+    ends = ends.assign(place=pd.Series(places, ends.index).where(ends["entries"] > 1, ""))
+    return ends.iloc[ends["output"].factorize()[0].argsort(kind="stable")].set_index("output")
+
+
 def allocated(result: Record) -> list[str]:
     """The columns of `runs` that belong to allocations."""
     space = result.history.space

@@ -5,14 +5,14 @@ import io
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import matplotlib.style
 import numpy as np
 import pandas as pd
-from matplotlib import dates, ticker
+from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
@@ -22,7 +22,7 @@ from calib.analysis import plots
 from calib.analysis.allocations.shades import plot_allocations
 from calib.problem.baselines import BEST
 from calib.report.evidence import Evidence
-from calib.report.wording import count, label
+from calib.report.wording import count, label, number
 
 MOST_MARGINALS = 12
 
@@ -67,15 +67,18 @@ _STYLE = {
 class Panel:
     caption: str
     source: str  # a data URL
+    logged: str | None = None  # the same with a logarithmic axis, where that shows more
 
 
-def panels(evidence: Evidence) -> dict[str, list[Panel]]:
+def panels(evidence: Evidence, forecast: Any = None) -> dict[str, list[Panel]]:
     """By section of the page."""
     if evidence.result.verdict is None:
         return {}
+    sections: dict[str, Callable[[Evidence], Iterator[Panel]]]
     sections = {"progress": _progress, "fidelity": _fidelity}
     if evidence.calibrating:
         sections |= {"fit": _fit, "marginals": _marginals, "pairs": _pairs}
+        sections |= {"ribbons": _ribbons, "forecast": lambda _: _forecast(forecast)}
     else:
         sections |= {"baselines": _baselines, "allocations": _allocations}
     return {name: list(section(evidence)) for name, section in sections.items()}
@@ -90,11 +93,28 @@ def _panel(caption: str, draw: Callable[[Axes], object], size: tuple[float, floa
         for axis in (axes.xaxis, axes.yaxis):
             if axis.get_scale() == "log":
                 _plain_logarithms(axis)
+            elif axis.get_scale() == "symlog":
+                axis.set_major_formatter(ticker.FuncFormatter(lambda value, _: number(value)))
         image = io.BytesIO()
         figure.savefig(image, format="svg", dpi=200, metadata={"Date": None, "Creator": None})
     return Panel(
         caption, "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
     )
+
+
+def _of_counts(
+    caption: str, draw: Callable[[Axes], object], size: tuple[float, float], values: pd.Series
+) -> Panel:
+    """With a second image on a log axis, if `values` are amounts over orders of magnitude."""
+    panel, positive = _panel(caption, draw, size), values[values > 0]
+    if (values < 0).any() or len(positive) < 3 or not _spans_decades(positive.to_numpy()):
+        return panel
+
+    def draw_logged(axes: Axes) -> None:
+        draw(axes)
+        plots.use_logarithms(axes, values)
+
+    return replace(panel, logged=_panel(caption, draw_logged, size).source)
 
 
 @contextmanager
@@ -112,7 +132,7 @@ def _plain_logarithms(axis: matplotlib.axis.Axis) -> None:
     axis.set_major_locator(
         ticker.MaxNLocator(4) if narrow else ticker.LogLocator(subs=steps, numticks=7)
     )
-    axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+    axis.set_major_formatter(ticker.FuncFormatter(lambda value, _: number(value)))
     axis.set_minor_locator(ticker.NullLocator())
 
 
@@ -120,7 +140,7 @@ def _fit(evidence: Evidence) -> Iterator[Panel]:
     table, outputs = evidence.fit, evidence.outputs
     series = outputs.index[outputs["observations"] > 1][:_MOST_SERIES]
     rest = table[~table["output"].isin(series)]
-    size = (3.3, 2.5) if len(series) + bool(len(rest)) > 4 else _LARGE
+    size = _size(len(series) + bool(len(rest)))
     for name in series:
         yield _fit_panel(name, table[table["output"] == name], size)
     if len(rest):
@@ -132,29 +152,72 @@ def _fit(evidence: Evidence) -> Iterator[Panel]:
         yield _fit_panel(caption, scaled, size)
 
 
+def _size(panels: int) -> tuple[float, float]:
+    return (3.3, 2.5) if panels > 4 else _LARGE
+
+
 def _fit_panel(caption: str, table: pd.DataFrame, size: tuple[float, float]) -> Panel:
     if len(table) > _MOST_POINTS:
         caption += f" ({_MOST_POINTS} of {count(len(table), 'value')}, with the worst)"
         evenly = np.linspace(0, len(table) - 1, _MOST_POINTS - 1).astype(int)
         table = table.iloc[np.union1d(evenly, table["residual"].abs().fillna(0).argmax())]
-    where = table["index"].infer_objects()
-    if where.dtype.kind == "M":
-        table = table.assign(index=where.dt.tz_localize(None))  # in the data's own time zone
-    elif where.dtype.kind not in "iuf":
-        table = table.assign(index=[label(entry, 24) for entry in table["index"]])
+    table = _with_short_labels(table)
 
     def draw(axes: Axes) -> None:
         plots.draw_fit(axes, "", table)
         axes.legend().remove()  # the page has one for all panels
-        if where.dtype.kind == "M":
-            locator = dates.AutoDateLocator(minticks=2, maxticks=7)
-            axes.xaxis.set(
-                major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator)
-            )
         for bars in axes.findobj(LineCollection):
             bars.set(linewidth=np.clip(100 / len(table), 1, 8))
 
-    return _panel(caption, draw, size)
+    return _of_counts(caption, draw, size, table["observed"])
+
+
+def _with_short_labels(table: pd.DataFrame) -> pd.DataFrame:
+    if table["index"].infer_objects().dtype.kind in "iufM":
+        return table
+    return table.assign(index=[label(entry, 24) for entry in table["index"]])
+
+
+def _forecast(forecast: Any) -> Iterator[Panel]:
+    """A panel for each series. Single numbers have only their rows in the table."""
+    if not forecast:
+        return
+    bands = forecast["bands"]
+    outputs, scenarios = bands.groupby("output", sort=False), bands["scenario"].nunique()
+    seen = outputs["observed"].count()[outputs.size() > scenarios] > 0
+    series = seen.sort_values(kind="stable").index[:_MOST_SERIES]  # first, what the fit cannot show
+
+    def draw(axes: Axes, rows: pd.DataFrame) -> None:
+        plots.draw_forecast(axes, "", rows)
+        axes.legend().remove()
+        if scenarios > 1:
+            axes.legend(handles=axes.lines[: rows["scenario"].nunique()], ncols=3, **_LEGEND_ABOVE)
+
+    for name in series:
+        rows = outputs.get_group(name)
+        places = rows.groupby("scenario").cumcount()
+        rows = _with_short_labels(rows[places % (places.max() // _MOST_POINTS + 1) == 0])
+        rows = rows.assign(scenario=[label(one, 30) for one in rows["scenario"]])
+        yield _of_counts(name, partial(draw, rows=rows), _size(len(series)), rows["median"])
+
+
+def _ribbons(evidence: Evidence) -> Iterator[Panel]:
+    def draw(axes: Axes, draws: pd.DataFrame) -> None:
+        x, prior = np.arange(draws.shape[1]), evidence.prior[draws.columns].quantile([0.05, 0.95])
+        low, median, high = draws.quantile([0.05, 0.5, 0.95]).to_numpy()
+        axes.fill_between(x, low, high, alpha=0.3, linewidth=0)
+        axes.plot(x, median, color="C0")
+        axes.plot(x, prior.T.to_numpy(), "--", color="0.35", linewidth=1)
+        best = evidence.parameters["best"][draws.columns].to_numpy(float)
+        axes.plot(x, best, "o", color="C1", ms=3 if len(x) <= 60 else 1)
+        axes.set_xlabel("entry")
+        axes.xaxis.set_major_locator(ticker.MaxNLocator(8, integer=True))
+        if _spans_decades(prior.to_numpy()) and _spans_decades(np.append(low, high)):
+            axes.set_yscale("log")
+
+    for name, entries in list(evidence.vectors.items())[:_MOST_SERIES]:
+        if evidence.draws is not None:
+            yield _panel(name, partial(draw, draws=evidence.draws[entries]), _LARGE)
 
 
 def _progress(evidence: Evidence) -> Iterator[Panel]:
@@ -194,7 +257,8 @@ def _fidelity(evidence: Evidence) -> Iterator[Panel]:
 def _marginals(evidence: Evidence) -> Iterator[Panel]:
     if evidence.draws is None:
         return
-    table = evidence.parameters
+    ribbons = list(evidence.vectors.values())[:_MOST_SERIES]
+    table = evidence.parameters.drop(index=[entry for entries in ribbons for entry in entries])
     if len(table) > MOST_MARGINALS:
         table = table.nsmallest(np.clip((~table["undetermined"]).sum(), 3, MOST_MARGINALS), "width")
     for name, best in table["best"].items():

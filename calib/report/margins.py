@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from calib.problem.space.priors import MultivariateNormal
+from calib.problem.space.space import Space
 from calib.support.arrays import Array
 
 _ENDS = 0.05, 0.95
@@ -11,6 +13,8 @@ _AS_WIDE = 0.9  # whatever the shape
 _ALIKE = 0.7  # the probability that the posterior shares with the prior
 _VALLEY = 0.05  # of the prior's density
 _LEAST_MODE = 0.1  # of the posterior
+_UNTOUCHED = 1.3  # times the prior's precision of an entry, given the others
+_CARRIED = 0.2  # of the prior's width; under that, the neighbours determine an entry
 _BINS = 10
 _MOST_PAIRS = 100
 
@@ -24,6 +28,21 @@ def margins(draws: pd.DataFrame, prior: pd.DataFrame) -> pd.DataFrame:
     """
     rows = [_margin(draws[name].to_numpy(float), prior[name].to_numpy(float)) for name in draws]
     return pd.DataFrame(rows, pd.Index(draws.columns, name="parameter"))
+
+
+def inherited(space: Space, draws: pd.DataFrame, widths: pd.Series) -> pd.Series:
+    """Which entries of a correlated normal prior the data narrow only through the other entries.
+
+    Given those, such an entry is as free as it was: a knot of a random walk past the last datum.
+    """
+    found, labels = pd.Series(False, draws.columns), space.labels()
+    for block in space.blocks:
+        prior, entries = block.parameter, labels[block.columns]
+        if isinstance(prior, MultivariateNormal) and 1 < len(entries) <= len(draws) // 5:
+            unbiased = (len(draws) - len(entries) - 2) / (len(draws) - 1)
+            precision = np.linalg.pinv(draws[entries].cov()).diagonal() * unbiased
+            found[entries] = precision < _UNTOUCHED * np.linalg.inv(prior.covariance).diagonal()
+    return found & (widths > _CARRIED)
 
 
 def pairs(draws: pd.DataFrame) -> pd.DataFrame:

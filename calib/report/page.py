@@ -5,11 +5,9 @@ from __future__ import annotations
 import os
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-import jinja2
-
-from calib.report import facts, failures, wording
+from calib.report import facts, failures, summary, wording
 from calib.report.evidence import Evidence
 from calib.report.verdict import findings
 from calib.support.process import one_thread
@@ -18,8 +16,11 @@ if TYPE_CHECKING:
     from calib.analysis.record import Record
 
 
-def write(result: Record, path: str | os.PathLike[str]) -> Path:
-    """Write the report on `result`, making its folder if need be, and return its path."""
+def write(result: Record, path: str | os.PathLike[str], forecast: Any = None) -> Path:
+    """Write the report on `result`, making its folder if need be, and return its path.
+
+    `forecast` is the `digest` of one.
+    """
     path = Path(path)
     is_store = (
         result.store and result.store.exists() and path.exists() and path.samefile(result.store)
@@ -29,12 +30,14 @@ def write(result: Record, path: str | os.PathLike[str]) -> Path:
         raise ValueError(f"{path} is {what}. Name a file for the report, such as 'report.html'.")
     path.parent.mkdir(parents=True, exist_ok=True)
     with one_thread():
-        page = _render(Evidence(result))
+        page = _render(Evidence(result), forecast)
     path.write_text(page, encoding="utf-8", errors="backslashreplace")
     return path
 
 
-def _render(evidence: Evidence) -> str:
+def _render(evidence: Evidence, forecast: Any) -> str:
+    import jinja2
+
     from calib.report import figures
 
     result = evidence.result
@@ -56,7 +59,10 @@ def _render(evidence: Evidence) -> str:
         evidence=evidence,
         result=result,
         findings=findings(evidence),
-        panels=figures.panels(evidence),
+        notes=[*result.settings.get("notes", []), *summary.fallback(result)],
+        panels=figures.panels(evidence, forecast),
+        forecast=forecast,
+        forecast_ends=forecast and facts.forecast_ends(forecast["bands"]),
         statuses=Counter(run.status if run.condition_met else "missed" for run in result.records),
         boundary=failures.boundary(result.runs, evidence.names),
         facts=facts,

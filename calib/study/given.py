@@ -19,6 +19,7 @@ _DRAWS = 1000
 def prepare(given: Any, taken: Collection[str], facts: dict[str, Any], begun: bool) -> Any:
     """Plain data for the store: the `draws` by parameter name, and the `source` that they are from.
 
+    `reliable` says whether real runs bore them out, if that is known.
     A resumed study keeps its stored draws. Names that are `taken` by the study are left out.
     """
     stored, source = facts.get("given"), _source(given)
@@ -37,7 +38,8 @@ def prepare(given: Any, taken: Collection[str], facts: dict[str, Any], begun: bo
             "get a draw. Leave the calibrated names out of parameters."
         )
     kept = {name: values for name, values in draws.items() if name not in taken}
-    return plain.copy({"source": source, "draws": kept})
+    reliable = given.attrs.get("reliable") if isinstance(given, pd.DataFrame) else given.reliable
+    return plain.copy({"source": source, "draws": kept, "reliable": reliable})
 
 
 def draw(prepared: Any, seed: int) -> Params:
@@ -82,7 +84,7 @@ def _of_table(table: pd.DataFrame) -> dict[str, Any]:
 
 def _of_fit(fit: Any) -> dict[str, Any]:
     """The posterior's columns, put back into the numbers, arrays and dicts of a run's params."""
-    table, draws = fit.posterior(_DRAWS), {}
+    table, draws = fit.inference.table(_DRAWS), {}
     for name, value in fit.best.items():
         if name in fit.history.space.fixed:
             draws[name] = [value]

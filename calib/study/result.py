@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from calib.analysis import summary
 from calib.analysis.record import Record
 from calib.problem.goals.observations import Observations
 from calib.support.errors import UnreliablePosterior
@@ -31,12 +30,16 @@ class Result(Record):
     _condition: Callable[[Any], Any] | None = None  # the study's, which a store cannot hold
 
     def __repr__(self) -> str:
-        return summary.describe(self)
+        from calib.report import summary
+
+        return summary.describe(self, summary.remarks(self))
 
     @property
     def notes(self) -> list[str]:
-        """What to know before trusting `best`."""
-        return summary.notes(self)
+        """What to know before trusting the result: the findings of the report that urge caution."""
+        from calib.report import summary
+
+        return summary.remarks(self).notes
 
     def plot(self, *, log: bool = False) -> list[Axes]:
         """Draw the fit against the data, an axes for each output, and then the progress."""
@@ -157,10 +160,13 @@ class Result(Record):
         return self._directions
 
     def report(self, path: str | os.PathLike[str]) -> Path:
-        """Write one self-contained HTML page about the study, and return its path."""
+        """Write one self-contained HTML page about the study, and return its path.
+
+        It shows the latest `forecast` of this fit, if one was made.
+        """
         from calib.report import write
 
-        return write(self, path)
+        return write(self, path, self._extra_runs.latest(self._identity))
 
     @property
     def _identity(self) -> Any:

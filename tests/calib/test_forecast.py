@@ -207,5 +207,6 @@ def test_learned_settings_are_shown_but_never_reach_a_simulator():
     for given in (fit, fit.posterior(20).head(10)):
         plan = calib.minimize(lambda p: len(p), {"x": (0, 1)}, given=given, budget=2, **QUIET)
         assert set(plan.outputs) == {3}
+        assert ("had not borne out" in str(plan)) != fit.reliable
     pytest.importorskip("arviz")
     assert fit.to_arviz(20).posterior["cases.sd"].shape == (4, 20)

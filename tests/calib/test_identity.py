@@ -162,7 +162,7 @@ def test_a_run_that_contradicts_the_stored_ones_stops_the_study(switch_at):
     fit = calibrate(Line(), 14)
     for a, outputs in zip(fit.runs["a"], fit.outputs, strict=True):
         np.testing.assert_allclose(outputs["y"], a * TIMES)
-    assert len(fit.runs) == 14 and not fit.notes
+    assert len(fit.runs) == 14 and "simulator" not in str(fit.notes)
 
 
 def test_the_report_shows_a_contradiction():
@@ -173,7 +173,7 @@ def test_the_report_shows_a_contradiction():
 
 def test_a_cliff_in_the_outputs_is_no_change():
     fit = calibrate(lambda params: params["a"] * TIMES * (1 + (1.99 < params["a"] < 2)), 14)
-    assert fit.runs["loss"].iloc[-4:].max() > 0.9 and not fit.notes
+    assert fit.runs["loss"].iloc[-4:].max() > 0.9 and "simulator" not in str(fit.notes)
 
 
 def test_without_the_simulator_a_contradiction_is_noted():

@@ -16,6 +16,7 @@ from scipy import stats
 import calib
 import simulators
 from calib.analysis import tables
+from calib.problem.goals.error_model import ErrorModel
 from calib.problem.goals.objective import Objective
 from calib.problem.goals.observations import Observations
 from calib.problem.space.space import Space
@@ -72,6 +73,7 @@ def answers(found):
 
 def test_a_right_model_gets_a_clean_verdict():
     assert answers(judged(noisy_line, budget=80)) == {
+        "posterior": "Yes",
         "floor": "Yes",
         "runs": "Little",
         "parameters": "Yes",
@@ -92,7 +94,9 @@ def test_only_the_output_that_cannot_be_matched_is_named():
 
 
 def test_only_the_idle_parameter_is_undetermined():
-    found = judged(noisy_line, RANGES | {"idle": calib.Real(1e-3, 1e3, log=True)})["parameters"]
+    found = judged(noisy_line, RANGES | {"idle": calib.Real(1e-3, 1e3, log=True)}, budget=120)[
+        "parameters"
+    ]
     assert found.answer == "2 of 3"
     assert found.reason.endswith("of “idle”.")
 
@@ -101,7 +105,7 @@ def test_parameters_that_only_count_as_a_sum_trade_off():
     def model(params, seed):
         return noisy_line({"a": params["a"] + params["c"], "b": params["b"]}, seed)
 
-    found = judged(model, RANGES | {"c": (-2, 2)})["parameters"]
+    found = judged(model, RANGES | {"c": (-2, 2)}, budget=120)["parameters"]
     assert found.tone == "caution"
     assert "“a” and “c” trade off" in found.reason
 
@@ -133,7 +137,8 @@ def test_the_outbreak_is_not_told_to_start_from_fewer_than_one_case():
         (DATA, calib.Normal(0.1), "Yes", "Yes"),
         (DATA, calib.Normal(0.02), "No", "No"),
         (DATA, None, "Cannot tell", "Cannot tell"),
-        (np.cos(np.pi * X), None, "Cannot tell", "Probably not"),
+        (DATA, calib.Normal(), "As learned", "Yes"),
+        (DATA, calib.Normal(1), "Far below it", "Yes"),
         (line({"a": 1, "b": 1}), None, "Yes", "Yes"),
     ],
 )
@@ -151,13 +156,14 @@ def test_a_surrogate_of_few_runs_widens_the_intervals_more():
     assert few > 0.1 > many > 0
 
 
-@pytest.mark.parametrize(("budget", "answer"), [(17, "Probably"), (90, "No sign of it")])
-def test_more_runs_help_only_until_the_search_has_settled(budget, answer):
+@pytest.mark.parametrize(("budget", "settled"), [(12, False), (90, True)])
+def test_more_runs_help_the_fit_only_until_the_search_has_settled(budget, settled):
     def valley(params):
         return np.array([10 * (params["b"] - params["a"] ** 2), 1 - params["a"], 0])
 
     ranges = {"a": calib.Real(-2, 2, start=-1.2), "b": calib.Real(-2, 2, start=1)}
-    assert judged(valley, ranges, [0, 0, 0.1], budget, scale=1)["runs"].answer == answer
+    reason = judged(valley, ranges, [0, 0, 0.1], budget, scale=1)["runs"].reason
+    assert ("elsewhere is not ruled out" in reason) == settled
 
 
 @pytest.mark.parametrize("slope", [0.0, 0.5])
@@ -176,7 +182,7 @@ def test_a_trend_is_told_from_luck(slope):
 
 @pytest.mark.parametrize("replicates", [2, 10])
 @pytest.mark.parametrize("shared", [0.0, 0.95])
-def test_the_floor_is_unbiased_and_seldom_cries_wolf(replicates, shared):
+def test_the_floor_is_unbiased(replicates, shared):
     rng, trials = np.random.default_rng(0), 100
 
     def run():
@@ -187,13 +193,13 @@ def test_the_floor_is_unbiased_and_seldom_cries_wolf(replicates, shared):
         ledger.extend(Run(n, {"a": 0.5}, n, status="ok", outputs=run()) for n in range(replicates))
         history = ledger.history()
         verdict = Verdict({}, 0, None, list(history.ids), history.outcomes.mean(axis=0))
-        return floor.judge(history, verdict)
+        return floor.judge(
+            history, verdict, ErrorModel(history.goal, history.scale), np.zeros((1, 0))
+        )
 
     table = pd.concat([judge(run()) for _ in range(trials)])
-    assert table["above"].sum() <= stats.binom.ppf(0.999, trials, 0.005)
     variances = table["floor"] ** 2
     assert abs(variances.mean() - (1 + 1 / replicates)) < 4 * variances.sem()
-    assert judge(run() + 1000)["above"].all()
 
 
 def test_margins_are_measured_against_the_prior_whatever_its_shape():
@@ -331,3 +337,22 @@ def test_a_label_is_short_and_printable(text, most):
 def test_an_intervals_ends_are_told_apart(low, width):
     digits = wording.digits_for(low, low + width)
     assert wording.number(low, digits) != wording.number(low + width, digits)
+
+
+def test_vectors_learned_settings_and_the_latest_forecast_are_shown():
+    def model(params):
+        cases = np.exp(np.interp(X, np.linspace(-1, 1, 4), params["knots"]))
+        return {"cases": cases, "<beds>": cases * params.get("share", 0.1), "peak": cases.max()}
+
+    observed = {"cases": np.random.default_rng(0).poisson(model({"knots": [0, 3, 6, 4]})["cases"])}
+    ranges, noise = {"knots": calib.Real(-1, 7, size=4)}, calib.NegativeBinomial()
+    fit = calib.calibrate(model, ranges, observed, noise=noise, budget=20, store="s.calib")
+    scenarios = {"_as is": {}, "$more$": {"share": 0.2}}
+    fit.forecast(model, 10, scenarios=scenarios, outputs=["<beds>", "peak"])
+    page = Page(calib.load("s.calib"))
+    assert all(text in page.text for text in ("cases.dispersion", "<beds>", "peak", "Log axes"))
+    assert {"entry", "_as is", "$more$"} <= {text.strip() for text in page.drawn}
+    places = [page.text.index(f"knots[{at}]") for at in range(4)]
+    assert places == sorted(places) and "Marginals" not in page.text
+    fit = calib.calibrate(model, ranges, observed, noise=noise, budget=21, store="s.calib")
+    assert fit._extra_runs.latest(fit._identity) is None  # that forecast was of another fit

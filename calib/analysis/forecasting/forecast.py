@@ -49,6 +49,7 @@ class Forecast:
 
     def __repr__(self) -> str:
         bands = self.bands().groupby(["scenario", "output"], sort=False).tail(1)
+        bands["index"] = [str(label).removesuffix(" 00:00:00") for label in bands["index"]]
         lines = [
             f"Forecast from {len(self.draws)} draws. The last value of each output, 90% bands:"
         ]

@@ -1,0 +1,154 @@
+"""A result in a few lines of text. Its notes are the report's own findings."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from calib.analysis.comparison import comparison
+from calib.problem.baselines import BEST
+from calib.problem.goals.observations import Observations
+from calib.problem.space.space import flatten
+from calib.records.verdict import Verdict
+from calib.report.evidence import Evidence
+from calib.report.verdict import doubt_of, findings
+from calib.support.process import one_thread
+
+if TYPE_CHECKING:
+    from calib.analysis.record import Record
+
+_MOST_VALUES = 12
+# Sizes at which each step takes about a second: runs times parameters, and times observations.
+_MOST_FITTED = 200_000, 3_000_000
+_MOST_SAMPLED = 25, 2_000  # parameters, and observations
+
+
+@dataclass(frozen=True)
+class Remarks:
+    """Attributes:
+    reliable: Whether the posterior is; None if there is none, or it was not tested.
+    posterior: A sentence on it, unless that is among the notes.
+    notes: The reason of each finding that calls for caution.
+    """
+
+    reliable: bool | None
+    posterior: str | None
+    notes: list[str]
+
+
+def remarks(result: Record, fitting: bool | None = None) -> Remarks:
+    """By default the emulator is fitted if that is quick, or has been done already."""
+    history = result.history
+    runs, observations, dimension = len(history), history.outcomes[:1].size, history.space.dimension
+    if fitting is None:
+        small = runs * dimension <= _MOST_FITTED[0] and runs * observations <= _MOST_FITTED[1]
+        fitting = small or "reliability" in vars(result)
+    sampling = dimension <= _MOST_SAMPLED[0] and observations <= _MOST_SAMPLED[1]
+    evidence = Evidence(result, fitting=fitting, sampling=sampling)
+    with one_thread():
+        found = findings(evidence)
+    cautions = {topic: one.reason for topic, one in found.items() if one.tone == "caution"}
+    # These would repeat another note, or the lines above the notes.
+    repeats = {"simulator", "usable", "baselines"}
+    repeats |= {"runs"} if "posterior" in cautions or not evidence.confirmed else set()
+    repeats |= {"floor"} if "outputs" in cautions and evidence.shortfall is None else set()
+    notes = stored_notes(result.settings) + fallback(result)
+    notes += [reason for topic, reason in cautions.items() if topic not in repeats]
+    if failed := [run for run in result.records if run.status == "failed"]:
+        reason = (failed[-1].failure or "").strip().rpartition("\n")[2]
+        notes.append(f"Run {failed[-1].id} was the last to fail: {reason:.200}")
+    if "posterior" not in found:
+        return Remarks(None, None, notes)
+    reliable = None if found["posterior"].tone == "unknown" else evidence.reliable
+    return Remarks(reliable, None if reliable is False else found["posterior"].reason, notes)
+
+
+def describe(result: Record, remarks: Remarks) -> str:
+    lines = [_headline(result)]
+    if result.verdict is not None:
+        lines += [_evidence(result, result.verdict), *_values(result), *_baselines(result)]
+    lines += remarked(remarks)
+    if result.store is not None:
+        lines.append(f"Stored in {result.store}")
+    return "\n".join(lines)
+
+
+def remarked(remarks: Remarks) -> list[str]:
+    return [*filter(None, [remarks.posterior]), *(f"Note: {note}" for note in remarks.notes)]
+
+
+def stored_notes(facts: dict[str, Any]) -> list[str]:
+    """What the study noticed about its simulator and its store."""
+    return [*filter(None, [doubt_of(facts)]), *facts.get("notes", [])]
+
+
+def fallback(result: Record) -> list[str]:
+    """A note, if `best` is not the point that the method recommended."""
+    if result.verdict is None or not result.verdict.fell_back:
+        return []
+    confirming = [run for run in result.records if run.kind == "confirmation"]
+    trouble = "did not hold up" if any(run.usable for run in confirming) else "had no usable run"
+    beaten = result.records[result.verdict.runs[0]].kind == "baseline"
+    instead = "a baseline that beat it" if beaten else "the most promising point that was run"
+    return [f"The recommended point {trouble} in confirmation, so best is {instead}."]
+
+
+def _headline(result: Record) -> str:
+    job = "Calibration" if isinstance(result.history.goal, Observations) else "Minimisation"
+    counts = Counter(
+        run.status if run.condition_met else "missed the condition" for run in result.records
+    )
+    others = ", ".join(f"{count} {what}" for what, count in counts.items() if what != "ok")
+    runs = "1 run" if len(result.records) == 1 else f"{len(result.records)} runs"
+    return f"{job}: {runs}" + (f" ({others})" if others else "")
+
+
+def _evidence(result: Record, verdict: Verdict) -> str:
+    error = "" if verdict.error is None else f" +/- {_figure(verdict.error, 2)}"
+    if not verdict.runs:
+        source = "estimated, not yet confirmed"
+    elif result.history.deterministic:
+        source = "the simulator is deterministic"
+    else:
+        runs = "one run" if len(verdict.runs) == 1 else f"the mean of {len(verdict.runs)} runs"
+        source = runs if verdict.fell_back else f"{runs} on fresh seeds"
+    measure = "Loss" if isinstance(result.history.goal, Observations) else "Objective"
+    return f"{measure} {_figure(verdict.loss)}{error} ({source})"
+
+
+def _baselines(result: Record) -> list[str]:
+    if not result.settings.get("baselines"):
+        return []
+    table = comparison(result).drop(index=BEST)
+    width = max(len(name) for name in table.index)
+    lines = ["Baselines, and how far each is above the best on the same seeds:"]
+    for name, row in table.iterrows():
+        low, high, gap = row["difference_low"], row["difference_high"], row["difference"]
+        text = _figure(row["mean"]) if row["runs"] else "no usable run"
+        if not math.isnan(gap):
+            text += f"  {'+' if gap > 0 else ''}{_figure(gap)}"
+        if low < high:
+            text += f" (95% interval {_figure(low)} to {_figure(high)})"
+        lines.append(f"  {name:<{width}}  {text}")
+    return lines
+
+
+def _figure(value: float, digits: int = 4) -> str:
+    """Counts of people read better in full than with an exponent."""
+    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e12 else f"{value:.{digits}g}"
+
+
+def _values(result: Record) -> list[str]:
+    fixed = result.history.space.fixed
+    values = list(flatten({k: v for k, v in result.best.items() if k not in fixed}))
+    width = max(len(label) for label, _ in values[:_MOST_VALUES])
+    lines = [f"  {label:<{width}}  {_number(value)}" for label, value in values[:_MOST_VALUES]]
+    if len(values) > _MOST_VALUES:
+        lines.append(f"  and {len(values) - _MOST_VALUES} more in .best")
+    return lines
+
+
+def _number(value: Any) -> str:
+    return f"{value:.5g}" if isinstance(value, float) else str(value)
