@@ -2,7 +2,7 @@
 
 import typer
 
-from calib.cli import check, compare, init, results, run
+from calib.cli import check, compare, forecast, init, posterior, results, run
 from calib.cli.demo import demo
 from calib.cli.schedules import schedules
 
@@ -13,6 +13,8 @@ app.command()(run.run)
 app.command()(results.status)
 app.command()(results.export)
 app.command()(results.report)
+app.command()(posterior.posterior)
+app.command()(forecast.forecast)
 app.command()(compare.compare)
 app.command()(demo)
 app.command()(schedules)

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -55,6 +56,12 @@ def _calibrate() -> "calib.Result":
         store=":memory:",
     )
     typer.echo(fit)
+    fewer: dict[str, Any] = {
+        "as it was": {},
+        "a third fewer contacts": lambda draw: {"beta": draw["beta"] * 2 / 3},
+    }
+    with warnings.catch_warnings(action="ignore", category=calib.UnreliablePosterior):  # said above
+        fit.forecast(model, 100, scenarios=fewer)  # for the report
     return fit
 
 

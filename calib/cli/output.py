@@ -77,6 +77,29 @@ def refuse_to_replace(path: Path, overwrite: bool) -> None:
         raise FileExistsError(f"{path} exists. Choose another name, or pass --overwrite.")
 
 
+def check_table(path: Path | None, endings: tuple[str, ...], overwrite: bool) -> None:
+    """Before any work is done for it."""
+    if path is None:
+        return
+    if path.suffix.lower() not in endings:
+        raise ValueError(f"The file is {path}, but must end in one of {' '.join(endings)}.")
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"There is no folder {path.parent} for {path.name}.")
+    refuse_to_replace(path, overwrite)
+
+
+def write(table: Any, path: Path) -> None:
+    from simulators import write_table
+
+    if path.suffix.lower() == ".json":
+        path.write_text(json.dumps(_plain(table.to_dict("records")), allow_nan=False) + "\n")
+        return
+    table = table.infer_objects()
+    mixed = [name for name, column in table.items() if column.dtype == object]  # as labels may be
+    text = {name: table[name].map(str).str.removesuffix(" 00:00:00") for name in mixed}
+    write_table(table.assign(**text), path)
+
+
 def _exit(message: str, code: int, as_json: bool) -> NoReturn:
     typer.echo(f"Error: {message}", err=True)
     if as_json:

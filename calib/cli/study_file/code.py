@@ -83,6 +83,11 @@ def parameter(name: str, given: Any) -> Any:
         ) from None
 
 
+def arrays(values: dict[str, Any]) -> dict[str, Any]:
+    """A scenario's values, with lists as the arrays that a simulator gets for vectors."""
+    return {name: np.array(one) if isinstance(one, list) else one for name, one in values.items()}
+
+
 def _is_family(candidate: Any) -> bool:
     return hasattr(candidate, "rvs") and callable(candidate) and not inspect.isclass(candidate)
 

@@ -113,6 +113,13 @@ class Minimize(Section):
         return self
 
 
+class Forecast(Section):
+    draws: int = Field(default=100, gt=0)
+    outputs: Names = []
+    scenarios: dict[str, dict[str, Any] | str] = {}
+    hub: dict[str, Any] = {}
+
+
 class StudyFile(Section):
     budget: int = Field(100, gt=0)
     workers: int = Field(1, gt=0)
@@ -128,10 +135,11 @@ class StudyFile(Section):
     scale: Any = None
     noise: Any = None
     minimize: Minimize | None = None
+    forecast: Forecast | None = None
 
     @model_validator(mode="after")
     def _one_job(self) -> Self:
-        for key in ("observed", "scale", "noise") if self.minimize is not None else ():
+        for key in ("observed", "scale", "noise", "forecast") if self.minimize is not None else ():
             if getattr(self, key) is not None:
                 raise ValueError(f"{key} is for calibrating. Remove either it or [minimize].")
         return self

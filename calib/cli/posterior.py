@@ -1,0 +1,42 @@
+"""`calib posterior`: draws from a stored calibration."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import calib
+from calib.cli import output
+from calib.cli.results import TABLES, file_may_come_first
+
+_MOST_LISTED = 40
+
+
+def posterior(
+    store: output.StorePath = output.STUDY,
+    to: Annotated[
+        Path | None, typer.Argument(metavar="[FILE]", help="A table to write the draws to.")
+    ] = None,
+    draws: Annotated[int, typer.Option("--draws", "-n", min=1, help="How many.")] = 2000,
+    seed: Annotated[int | None, typer.Option(min=0, help="By default the study's.")] = None,
+    overwrite: output.Overwrite = False,
+    as_json: output.AsJson = False,
+) -> None:
+    """Show each parameter's median and 90% interval, and whether real runs bore them out."""
+    with output.explained(as_json):
+        store, to = file_may_come_first(store, to, TABLES)
+        output.check_table(to, TABLES, overwrite)
+        fit = calib.load(output.store_of(store))
+        table = fit.inference.table(draws, seed)
+        ends = table.select_dtypes("number").quantile([0.05, 0.5, 0.95]).T
+        ends.columns = ["low", "median", "high"]
+        shown = ends.rename(columns={"low": "5%", "high": "95%"})
+        lines = [shown.to_string(float_format="{:.5g}".format, max_rows=_MOST_LISTED)]
+        lines.append(str(fit.reliability))
+        if to is not None:
+            output.write(table, to)
+            lines.append(f"Wrote {len(table)} draws to {to}")
+        found = {"draws": len(table), "parameters": ends.to_dict("index"), "file": to}
+        output.show("\n".join(lines), vars(fit.reliability) | found, as_json)
