@@ -22,6 +22,8 @@ from benchmarks.peers import Array
 
 FORECASTS = ["headwater_20171130", "tailwater_20161130", "trgw_0_9_1_20161130"]
 
+_RUNS_A_DRAW = 3  # at most, since `simulate` corrects each twice
+
 
 class Freyberg:
     """`simulator` gives the weighted "observations" and the "forecasts", and counts its `runs`."""
@@ -92,7 +94,7 @@ def measure(runs: int = 200, draws: int = 30, seed: int = 0) -> dict[str, Any]:
     fit = calib.calibrate(
         model.simulator,
         **model.arguments,
-        budget=runs - draws,
+        budget=runs - _RUNS_A_DRAW * draws,
         seed=seed,
         store=":memory:",
         progress=False,

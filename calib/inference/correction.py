@@ -14,6 +14,8 @@ from calib.support.arrays import Array
 
 MOST_CORRECTIONS = 2  # of each draw, so that it costs at most three runs
 
+_SECANT_RIDGE = 0.1  # of the steps' mean square: each draw's own curvature blurs what it shows
+
 
 def needs_correction(inference: Inference) -> bool:
     history = inference.history
@@ -30,6 +32,7 @@ class Correction:
         self._likelihood, self._space = likelihood, inference.history.space
         residuals, jacobian = likelihood.without_emulator_error()
         self._axes, self._sizes, self._moves = singular_axes(jacobian)
+        self._last: dict[int, tuple[Array, Array]] = {}  # by draw, its gaps and its step from there
         spreads = self._sizes / np.hypot(1, self._sizes)
         self._aims = residuals @ self._axes + spreads * rng.normal(size=(count, len(spreads)))
 
@@ -43,9 +46,22 @@ class Correction:
         return max(len(self._sizes), 1) / 4
 
     def moved(self, draws: Array, points: Array, outcomes: Array) -> Array:
-        """Those draws' `points` after one Gauss-Newton step towards their aims."""
-        steps = self._gaps(draws, outcomes) * self._sizes / (1 + self._sizes**2) @ self._moves
-        return self._space.snap(points - steps * self._space.spread)
+        """Those draws' `points` after one Gauss-Newton step towards their aims.
+
+        Every step lies along the same few directions, so the steps so far correct the slopes along
+        those for all draws (a multi-secant update, as Broyden's).
+        """
+        gaps, slopes = self._gaps(draws, outcomes), np.diag(self._sizes)
+        known = [row for row, draw in enumerate(draws) if draw in self._last]
+        if known:
+            before, steps = np.transpose([self._last[draw] for draw in draws[known]], (1, 0, 2))
+            expected, surprises = steps * self._sizes, gaps[known] - before - steps * self._sizes
+            gram = expected.T @ expected
+            gram += _SECANT_RIDGE * gram.trace() / len(gram) * np.eye(len(gram))
+            slopes += self._sizes[:, None] * np.linalg.solve(gram, expected.T @ surprises)
+        steps = -np.linalg.solve(slopes @ slopes.T + np.eye(len(slopes)), slopes @ gaps.T).T
+        self._last |= dict(zip(draws.tolist(), zip(gaps, steps, strict=True), strict=True))
+        return self._space.snap(points + steps @ self._moves * self._space.spread)
 
     def _gaps(self, draws: Array, outcomes: Array) -> Array:
         return self._likelihood.real_residuals(outcomes) @ self._axes - self._aims[draws]

@@ -6,6 +6,7 @@ misfit and of the emulator's error together. This is the sandwich of robust stat
 posterior stays centred on the fit however the errors turn out to be shaped.
 """
 
+import copy
 from dataclasses import replace
 
 import numpy as np
@@ -36,6 +37,7 @@ class ExactLikelihood(Likelihood):
         outcome: The mean outcome at the mode.
         determined: How many directions the data determine, rather than the prior.
         log_ratios: For each test, its true log likelihood less the one predicted without it.
+        misfit_factor: By how much a misfit beyond the stated noise raises the variance.
         widening: The variance that the emulator's error adds, beside the data's.
     """
 
@@ -71,6 +73,8 @@ class ExactLikelihood(Likelihood):
         )
         stated = self._axes.T * ~self.target.errors.unstated
         self._noise = stated @ stated.T + self.misfit.covariance(self._axes.T)
+        stated_errors = self.misfit.covariance(stated).trace()
+        self.misfit_factor = float(1 + stated_errors / max(len(sizes), 1))
         self._rest = float(np.sqrt(self._noise.diagonal().mean())) if len(sizes) else 1.0
         self._adjustment = self._real_adjustment = self._adjustment_for(self._noise)
         self._compressed: Posterior | None = None
@@ -106,6 +110,13 @@ class ExactLikelihood(Likelihood):
         frame = self.emulator.frame
         outcome, jacobian = self.emulator.linearise(frame.inputs(point))
         return outcome, jacobian * (self._space.spread / frame.stretch(point))
+
+    def trusting(self) -> "ExactLikelihood":
+        """As if the emulator were exact. Runs at wider draws would teach it about the wrong place."""
+        other = copy.copy(self)
+        other._adjustment = self._real_adjustment
+        other._compress()
+        return other
 
     def real_residuals(self, outcomes: Array) -> Array:
         """Of real runs, which the emulator's error has no part in."""

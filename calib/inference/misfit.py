@@ -21,7 +21,9 @@ from calib.support.arrays import Array
 
 _SERIES = 8  # entries, from which an output is judged on its own and its order counts
 _MOST_SERIES = 40  # more are judged as one
-_PRIOR_CHANCE = 0.3  # that a model misses its data by more than the stated noise
+# That a model misses its data by more than the noise: where that is stated, and where it is only
+# estimated, so that an error of the estimate could pass for misfit.
+_PRIOR_CHANCE = 0.3, 0.1
 _UNMATCHED = 0.98  # the posterior chance of that, from which an output is called unmatched
 _FLAT_MISFIT, _FLAT_ERRORS = 0.2, 0.8  # the prior chances of a flat spectrum
 _TOLERATED = 2.0, 3.0  # mean squared residuals, between which a whole model's misfit comes to count
@@ -121,7 +123,7 @@ class Misfit:
             if free[entries[0]]:
                 self._learn(entries, effects, is_series)
             else:
-                prior = _PRIOR_CHANCE / np.sqrt(len(parts))
+                prior = _PRIOR_CHANCE[samples is not None] / np.sqrt(len(parts))
                 chances[entries] = self._test(entries, effects, is_series, prior)
         # Outputs that were judged together are blamed as far as they stand out.
         squares = groups.mean(residuals**2)

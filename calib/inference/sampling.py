@@ -25,6 +25,8 @@ def sample(
 ) -> tuple[Array, Array]:
     """`count` points of the cube from the posterior, and the learned settings of each."""
     chains = Chains(space, likelihood, int(np.clip(3000 // space.dimension, 100, 1000)), rng)
+    for _ in range(_WARM_UP * (chains.jump_rate < _JUMPS_SUFFICE)):
+        chains.sweep()  # draws for users get longer to forget their start than those for runs
     batches = []
     for _ in range(-(-count // len(chains.settings))):
         moved = 0.0

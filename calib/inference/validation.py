@@ -14,9 +14,11 @@ from calib.inference.synthetic.likelihood import SyntheticLikelihood
 from calib.records.history import History
 from calib.support.arrays import Array
 
-LEAST_TESTS = 6
+LEAST_TESTS = 4
 
+_LEAST_NOISY_TESTS = 8
 _MOST_TESTS = 24
+_TOLERATED_MISFIT = 3.0  # the factor by which it raises the posterior's variance
 _TOLERATED_LOG_RATIO = 0.5  # for each root of a direction that the data determine
 _TOLERATED_WIDENING = 0.5  # in variance, so that intervals are about a fifth too wide
 _TOLERATED_SURPRISE = 2.5  # times the squared error that the emulator expected of itself
@@ -29,16 +31,24 @@ class Reliability:
     tests: How many such runs there were.
     error: The emulator's, as a multiple of what can be tolerated; NaN if it was not tested.
     more_runs: About how many further runs would make the posterior reliable; 0 if it is.
+    missed: Whether even the best fit is far outside the noise, so that a better may lie elsewhere.
     """
 
     reliable: bool
     tests: int
     error: float
     more_runs: int
+    missed: bool = False
 
     def __str__(self) -> str:
         if self.reliable:
             return f"The posterior is reliable: {self.tests} real runs at its draws agreed with it."
+        if self.missed:
+            return (
+                "The posterior is not reliable: real runs at its draws miss the data by far more "
+                f"than the noise, and it is widened for that. About {self.more_runs:,} more runs "
+                "would show if a better fit lies elsewhere; if not, suspect the model or its noise."
+            )
         cause = f"{self.tests} real runs at its draws show that the emulator is too rough"
         if math.isnan(self.error):
             cause = "too few real runs were made at its draws to test it"
@@ -48,13 +58,13 @@ class Reliability:
 
 def latest_tests(history: History, ids: list[int]) -> Array:
     """The rows of the runs with these ids that judge the posterior now."""
-    count = min(max(LEAST_TESTS + 2, len(history) // 8), _MOST_TESTS)
+    count = min(max(_LEAST_NOISY_TESTS, len(history) // 8), _MOST_TESTS)
     return np.flatnonzero(np.isin(history.ids, ids))[-count:]
 
 
 def untested(history: History, tests: int = 0) -> Reliability:
     size = history.space.dimension + 1
-    usual = (15 if history.noisy else 8) * size + 2 * LEAST_TESTS
+    usual = (15 if history.noisy else 8) * size + 10
     return Reliability(False, tests, math.nan, _rounded(max(usual - len(history), 3 * size, 15)))
 
 
@@ -70,8 +80,11 @@ def judge(
     else:
         results = likelihood.surprises(tests)
         error = max(error, np.median(results) / _TOLERATED_SURPRISE if len(results) else 0.0)
-    if len(results) < LEAST_TESTS or len(history) <= history.space.dimension + len(results):
+    least = _LEAST_NOISY_TESTS if history.noisy else LEAST_TESTS
+    if len(results) < least or len(history) <= history.space.dimension + least:
         return untested(history, len(results))
+    if likelihood.misfit.is_gross and likelihood.misfit_factor > _TOLERATED_MISFIT:
+        return Reliability(False, len(results), float(error), _rounded(len(history)), missed=True)
     if error <= 1:
         return Reliability(True, len(results), float(error), 0)
     # The error falls with the runs if they are noisy, and about with their square if not.

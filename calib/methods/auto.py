@@ -80,7 +80,7 @@ class Auto(Method):
         """Queue a batch of draws, unless the search still gains or the posterior has enough."""
         size, late = history.space.dimension + 1, _is_late(history)
         target, values = judged(history, state["search"])
-        gain = values[: -max(int(size), 4)].min() - values.min()
+        gain = values[: -max(size // 4 if late else size, 3)].min() - values.min()
         if gain > _negligible(history, values.min()) or not (
             late or target.errors.goal.noise_given.all()
         ):
@@ -97,7 +97,7 @@ class Auto(Method):
             return review  # a better basin may lie elsewhere
         if validation.judge(history, likelihood, rows).error < 0.1:
             return review
-        draws = placement.at_draws(history.space, likelihood, count, rng)
+        draws = placement.at_draws(history.space, likelihood.trusting(), count, rng)
         draws = draws[~among(draws, tried(history)[-1000:])]
         return review | {"queue": draws, "draws": len(draws), "every": _SEARCH_EVERY}
 
@@ -132,9 +132,10 @@ class Auto(Method):
 
 def _has_searched(history: History) -> bool:
     """Whether it is worth asking if the fit is at the floor."""
-    runs = (4 if history.noisy else 2) * (history.space.dimension + 1)
+    size = history.space.dimension + 1
+    runs = 4 * size if history.noisy else size + 3
     # The search finds out with a replicate whether the simulator is noisy.
-    return history.deterministic is not None and len(history) > max(runs, 6)
+    return history.deterministic is not None and len(history) > runs
 
 
 def _negligible(history: History, best: float) -> float:

@@ -50,7 +50,7 @@ class SyntheticLikelihood(MeanLikelihood):
         super().__init__(rounds := Rounds(history))
         summaries, near = rounds.summaries, rounds.near
         self.misfit, self.determined = rounds.misfit, summaries.determined
-        self.set_apart = rounds.set_apart
+        self.set_apart, self.misfit_factor = rounds.set_apart, rounds.misfit_factor
         self._scale, close = _NoiseScale(rounds), near.weights > 0.2
         mixture = None
         if not self._scale.varies and close.sum() >= _LEAST_FOR_MIXTURE and rounds.varies.all():

@@ -132,7 +132,10 @@ class Rounds:
             has_priors=self.space.has_priors,
         )
         self.misfit.unmatched &= ~self._unknown
-        summaries.add_noise(self.misfit.covariance(summaries.axes))
+        added, leading = self.misfit.covariance(summaries.axes), slice(self.space.dimension)
+        shares = added.diagonal() / summaries.covariance.diagonal()[: len(added)]
+        self.misfit_factor = float(1 + shares[leading].mean())
+        summaries.add_noise(added)
 
     def _locate_runs(self) -> None:
         """By the emulator, as a run's own fit is partly noise, unless the run contradicts it."""
