@@ -26,7 +26,8 @@ Tuning = dict[str, Any]
 
 # The centre and spread of the priors on the logarithms of the nugget's two parts.
 _NUGGETS = {True: [(-4.0, 2.5), (-4.0, 3.0)], False: [(-12.0, 4.0), (-6.0, 3.0)]}
-_CURVATURE = -3.0, 3.0  # likewise, of the kernel's quadratic term
+# Likewise of the kernel's quadratic term. Under noise it is all the curvature that runs can show.
+_CURVATURES = {True: (0.5, 3.0), False: (-3.0, 3.0)}
 _MOST_CURVED = 50  # parameters; with more, runs never suffice for a curvature each
 _BLOCK = 1_000_000  # numbers
 _RETUNE_GROWTH = 0.05  # of the runs in the model, doubled from a hundred
@@ -85,7 +86,11 @@ class Emulator:
         self.goal, dimension = history.goal, history.space.dimension
         self._outcomes = history.outcomes[region.rows]
         self._transforms = _transforms(history, self._outcomes, self.noisy)
-        curvature = _CURVATURE if dimension <= _MOST_CURVED or region.axes is not None else None
+        curvature = (
+            _CURVATURES[self.noisy]
+            if dimension <= _MOST_CURVED or region.axes is not None
+            else None
+        )
         self._prior = Hyperprior.of(dimension, _NUGGETS[self.noisy], curvature)
         if tuning is None or tuning.get("noisy") != self.noisy:
             tuning = _first_tuning(history) | {"logs": None}

@@ -10,11 +10,13 @@ from typing import Self
 
 import numpy as np
 
-from calib.emulation.emulator import Region
+from calib.emulation.emulator import Region, capacity
 from calib.records.history import History
 from calib.support.arrays import Array
 
-_LOCAL_RUNS = 4  # for each parameter and one more
+# Runs in a local model, for each parameter and one more. Few parameters can afford runs for their
+# curvature; many gain more by dropping the far runs soon.
+_LOCAL_RUNS = (20, 120), (4.0, 1.6)
 _RADII = 1e-3, 16.0
 # The relative gain that counts as headway: in the best basin so far, and in one that must overtake.
 _HEADWAY = 1e-5, 0.02
@@ -67,4 +69,5 @@ class Descent:
 
 
 def _local_runs(history: History) -> int:
-    return int(_LOCAL_RUNS * (history.space.dimension + 1))
+    dimension = history.space.dimension
+    return min(int(np.interp(dimension, *_LOCAL_RUNS) * (dimension + 1)), capacity(dimension))
