@@ -60,14 +60,17 @@ def forecast(
             output.write(bands, to)
             lines.append(f"Wrote the {100 * level:g}% bands to {to}")
         found["bands"] = bands.to_dict("records") if as_json else None
-        output.show("\n".join(lines), vars(made.reliability) | found, as_json)
+        output.show("\n".join(lines), output.trust(made.reliability) | found, as_json)
 
 
 def _forecast(
     study: Path, section: schema.Forecast, draws: int, overrides: dict[str, Any]
 ) -> calib.Forecast:
+    import numpy as np
+
     from calib.cli.study_file import code
     from calib.cli.study_file.recipe import opened
+    from calib.problem.goals.observations import Observations
 
     with output.stdout_reserved(), opened(study, **overrides) as recipe, warnings.catch_warnings():
         warnings.simplefilter("ignore", calib.UnreliablePosterior)  # the summary says so
@@ -75,7 +78,10 @@ def _forecast(
             name: code.of_outputs(one) if isinstance(one, str) else code.arrays(one)
             for name, one in section.scenarios.items()
         }
-        return calib.load(recipe.store).forecast(
+        if "observed" not in recipe.study:
+            raise ValueError(f"{study} minimises an objective. A forecast needs [observed].")
+        fit = calib.load(recipe.store)
+        made = fit.forecast(
             recipe.simulator,
             draws,
             scenarios=scenarios or None,
@@ -84,6 +90,9 @@ def _forecast(
             workers=recipe.workers,
             timeout=recipe.timeout,
         )
+    if not np.array_equal(Observations(recipe.study["observed"]).offset, fit.history.goal.offset):
+        made.notes.append("The observations have changed since the fit. `calib run` takes them in.")
+    return made
 
 
 def _later(file: schema.StudyFile, path: Path) -> Any:

@@ -100,6 +100,10 @@ def write(table: Any, path: Path) -> None:
     write_table(table.assign(**text), path)
 
 
+def trust(reliability: Any) -> dict[str, Any]:
+    return {"reliable": reliability.reliable, "more_runs": reliability.more_runs}
+
+
 def _exit(message: str, code: int, as_json: bool) -> NoReturn:
     typer.echo(f"Error: {message}", err=True)
     if as_json:

@@ -39,4 +39,4 @@ def posterior(
             output.write(table, to)
             lines.append(f"Wrote {len(table)} draws to {to}")
         found = {"draws": len(table), "parameters": ends.to_dict("index"), "file": to}
-        output.show("\n".join(lines), vars(fit.reliability) | found, as_json)
+        output.show("\n".join(lines), output.trust(fit.reliability) | found, as_json)

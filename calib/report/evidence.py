@@ -173,12 +173,14 @@ class Evidence:
         """`floor.judge`, worst first, and whether the one test of misfit left each `unmatched`.
 
         That test is of the emulator's best fit, and sees a wrong shape within a wide noise.
+        `chance` is that of a misfit, or NaN if it was not tested.
         """
         assert self.result.verdict is not None
         table = floor.judge(self.history, self.result.verdict, self._errors, self._settings)
         tested = self.confirmed and not self.brief and not self.exact
-        table["unmatched"] = (
-            self.likelihood.misfit.unmatched if tested and self.likelihood else False
+        test = self.likelihood.misfit if tested and self.likelihood else None
+        table["unmatched"], table["chance"] = (
+            (test.unmatched, test.chance) if test else (False, np.nan)
         )
         return table.sort_values(["unmatched", "ratio", "loss"], ascending=False)
 

@@ -10,7 +10,8 @@ _LEAST_ENTRIES = 5  # among which one can stand apart; shorter outputs are searc
 _MOST_OUTPUTS = 20  # the worst fitted
 _GAP = 5  # times the next largest
 _BEYOND_NOISE = 5  # standard deviations
-_SMALL_COUNT = 100  # up to which a value among equal ones, such as zeros, is no surprise
+_BEYOND_DATA = 3  # standard deviations of the other data, where no noise is stated
+_SMALL_COUNT = 10  # up to which a count among zeros is no surprise
 _MOST_APART = 0.2  # of an output's entries, or up to half if they all hold one value
 
 
@@ -39,7 +40,8 @@ def dominating(errors: ErrorModel, outcome: Array, settings: Array) -> pd.DataFr
         if stated[entries[0]]:
             apart &= size > _BEYOND_NOISE
         else:
-            apart &= missed > (observed[~apart].std() or _SMALL_COUNT)
+            counts = (observed == observed.round()).all()
+            apart &= missed > max(_BEYOND_DATA * observed[~apart].std(), counts * _SMALL_COUNT)
         if (size[apart] ** 2).sum() > (size**2).sum() / 2:
             shares[entries] = apart * size**2 / (size**2).sum()
     if not shares.any():

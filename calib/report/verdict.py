@@ -20,6 +20,7 @@ _TRADE_OFF = 0.9  # rank correlation
 _IMPOSED = 0.3  # correlation in the prior
 _WORTH_NARROWING = 0.1
 _FEW_REPLICATES = 5
+_LIKELY = 0.5  # the chance of a misfit, from which a fit is not called good
 _FAR = 3  # times the floor
 _LOOSE = 0.4  # of the prior's width
 _MANY = 12  # parameters, past which a count of directions says more than their names
@@ -153,6 +154,8 @@ def _floor(evidence: Evidence) -> Answer:
         return "No" if evidence.reliable else "Not yet", "caution", sizes
     if ratio > floor.NEAR:
         return "Cannot tell", "unknown", f"{sizes} The runs do not rule out chance."
+    if len(doubted := known.index[known["chance"] > _LIKELY]):
+        return "Cannot tell", "unknown", f"{sizes} But {names(doubted)} may well misfit."
     if len(_unjudged(outputs)):
         return "In part", "unknown", f"{sizes} None is known for {names(_unjudged(outputs).index)}."
     if len(learned := known.index[known["learned"]]):
@@ -250,7 +253,7 @@ def _determined(evidence: Evidence) -> Answer:
         reasons.append(f"The data barely narrow the prior of {names(open_)}.")
     if len(carried := table.index[table["inherited"]]):
         reasons.append(
-            f"The data say nothing of {names(carried)}, but what the prior takes from others."
+            f"The data say little of {names(carried)}, which the prior ties to other entries."
         )
     if len(split):
         reasons.append(f"Separate values of {names(split)} fit the data.")

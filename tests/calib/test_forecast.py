@@ -150,6 +150,7 @@ def test_mistakes_are_named(fit, forecast):
         (lambda: forecast.score({"cases": LATER.shift(2, "7D")}), "does not cover"),
         (lambda: forecast.to_hub(horizons=[5]), "furthest is 4"),
         (lambda: forecast.to_hub(reference_date="01/02/2024"), "must be a date"),
+        (lambda: forecast.to_hub(horizon=[1, 2]), "Did you mean 'horizons'"),
         (lambda: forecast.to_hub("a.xlsx"), "a hub takes"),
     ]:
         with pytest.raises(ValueError, match=words):

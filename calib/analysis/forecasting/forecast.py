@@ -115,6 +115,11 @@ class Forecast:
         """
         if path is not None and Path(path).suffix.lower() not in (".csv", ".parquet"):
             raise ValueError(f"The file is {path}, but a hub takes .csv or .parquet.")
+        for name in (name for name, value in ids.items() if not pd.api.types.is_scalar(value)):
+            hint = suggestion(name, ["horizons", "targets", "quantiles"])
+            raise ValueError(f"The task id {name!r} must be one value for all rows.{hint}")
+        if horizons is not None and not isinstance(horizons, Iterable):
+            raise ValueError(f"horizons is {horizons!r}, but must list them, as in [1, 2, 3, 4].")
         levels, date = _levels(quantiles), _date(reference_date)
         tables = []
         for scenario, paths in self._paths.items():
@@ -186,9 +191,9 @@ def selected(wanted: dict[str, Any], names: list[str]) -> dict[str, Any]:
 
 
 def _levels(quantiles: Iterable[float]) -> np.ndarray:
-    levels = np.unique(np.array(list(quantiles), float))
+    levels = np.unique(np.array([*quantiles] if isinstance(quantiles, Iterable) else [], float))
     if not len(levels) or not ((levels >= 0) & (levels <= 1)).all():
-        raise ValueError(f"quantiles is {quantiles!r:.200}, but each must lie from 0 to 1.")
+        raise ValueError(f"quantiles is {quantiles!r:.200}, but must list levels from 0 to 1.")
     return levels
 
 
