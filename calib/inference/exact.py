@@ -64,11 +64,15 @@ class ExactLikelihood(Likelihood):
         self._axes, sizes, _ = singular_axes(whitened)
         self.determined = float((sizes**2 / (1 + sizes**2)).sum())
         free = (self.mode > 1e-9) & (self.mode < 1 - 1e-9)
+        errors = self.target.errors
+        usual = errors.usual_squares(self.outcome, self.target.settings)
         self.misfit = Misfit(
             residuals,
             whitened * free,
-            self.target.errors.goal.groups,
+            errors.goal.groups,
             self._unstated(),
+            None,
+            usual,
             has_priors=self._space.has_priors,
         )
         stated = self._axes.T * ~self.target.errors.unstated

@@ -71,6 +71,14 @@ class ErrorModel:
     def residuals(self, outcomes: Array, settings: Array) -> Array:
         return self.innovations(self.deviates(outcomes, settings), settings)
 
+    def usual_squares(self, outcome: Array, settings: Array) -> Array:
+        """(m,) the mean squared residual that the stated noise gives there, and at least one."""
+        squares = np.ones(len(outcome))
+        for error, entries, columns in self.parts.values():
+            outputs = self.outputs(outcome[entries], entries)
+            squares[entries] = max(error.usual_square(outputs, settings[:, columns]), 1)
+        return squares
+
     def observe(self, outputs: Array, settings: Array, rng: np.random.Generator) -> Array:
         """New observations of `outputs` (q, m), with the stated noise only."""
         observed = rng.normal(outputs, np.nan_to_num(self.goal.normal_sd))

@@ -15,6 +15,7 @@ from calib.problem.space.parameter import Parameter
 from calib.support.arrays import Array
 from calib.support.errors import listing
 
+_CHECKED_DRAWS = 10_000
 _RANKED_DRAWS = 64  # among which a correlated observation takes the one of the right rank
 
 
@@ -101,6 +102,16 @@ class OutputError:
         peaks = self._with(settings).peak(self.observed) + np.zeros((len(settings), 1))
         fresh = 1 - self._carried(settings) ** 2
         return peaks[:, ~self.censored].sum(axis=1) - np.log(fresh).sum(axis=1) / 2
+
+    def usual_square(self, outputs: Array, settings: Array) -> float:
+        """The mean squared deviate of data drawn at `outputs` (m,). Heavy tails put it above one."""
+        family, rows = (
+            self._with(settings),
+            np.tile(outputs, (1 + _CHECKED_DRAWS // len(outputs), 1)),
+        )
+        drawn = family.sample(rows, np.random.default_rng(0))
+        possible = np.where(family.impossible(drawn), self.observed, drawn)
+        return float(np.mean(family.deviates(rows, possible) ** 2))
 
     def anywhere(self, count: int) -> "OutputError":
         """For sampling a series of `count` other entries, with each setting at its median."""

@@ -1,0 +1,162 @@
+"""Posteriors that are hard to get right: many parameters, unstated errors, and too few runs."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import calib
+from calib.inference.misfit import Misfit, Unstated
+from calib.problem.goals.groups import Groups
+
+
+def fit(simulator, parameters, observed, budget, **options):
+    options = {"store": ":memory:", "progress": False} | options
+    return calib.calibrate(simulator, parameters, observed, budget=budget, **options)
+
+
+def walk(knots, weeks):
+    """Log cases follow a random walk. They are linear in it, so the posterior is normal."""
+    design = np.tril(np.ones((weeks, knots))) / 2
+    covariance = 0.09 + 0.04 * np.minimum.outer(range(knots), range(knots))
+    rng = np.random.default_rng(knots)
+    logs = rng.normal(design @ rng.multivariate_normal(np.zeros(knots), covariance / 4), 0.15)
+    spread = np.linalg.inv(design.T @ design / 0.15**2 + np.linalg.inv(covariance))
+    prior = {"growth": stats.multivariate_normal(np.zeros(knots), covariance)}
+    problem = (lambda params: np.exp(design @ params["growth"])), prior, np.exp(logs)
+    return problem, spread @ design.T @ logs / 0.15**2, np.sqrt(spread.diagonal())
+
+
+@pytest.mark.parametrize("knots", [15, 36])
+def test_a_random_walk_prior_gives_the_smooth_mode_and_its_posterior(knots):
+    problem, mean, spread = walk(knots, knots - 2)  # the last two knots touch no data
+    result = fit(*problem, 6 * knots, noise=calib.LogNormal(0.15))
+    draws = result.posterior(2000)
+    assert (abs(result.best["growth"] - mean) < 0.1 * spread).all()
+    assert (abs(draws.mean() - mean) < 0.25 * spread).all()
+    assert (draws.std() / spread).between(0.85, 1.2).all()
+    assert result.reliable
+    assert draws.attrs["reliable"]
+
+
+def test_a_starved_posterior_says_so_and_how_many_runs_it_wants():
+    result = fit(*walk(36, 34)[0], 25, noise=calib.LogNormal(0.15))
+    assert not result.reliable
+    assert result.reliability.more_runs > 36
+    with pytest.warns(calib.UnreliablePosterior, match="more runs"):
+        assert not result.posterior(50).attrs["reliable"]
+
+
+def test_real_runs_that_disagree_with_the_emulator_leave_it_unreliable():
+    days = np.arange(20)
+
+    def rough(params):
+        ripple = np.sin(3e4 * (params["a"] + np.pi * params["b"]) + days**2)
+        return params["a"] + params["b"] * days / 20 + 0.08 * ripple
+
+    observed = np.random.default_rng(0).normal(0.5 + days / 40, 0.1)
+    ranges, noise = {"a": (0, 1), "b": (0, 1)}, calib.Normal(0.1)
+    found = [fit(rough, ranges, observed, 50, noise=noise, seed=s).reliability for s in range(3)]
+    assert not any(one.reliable for one in found)
+    assert any(one.error > 1 for one in found)
+
+
+def test_a_fit_far_outside_the_noise_is_not_reliable():
+    days = np.linspace(0, 1, 30)
+    result = fit(
+        lambda p: p["a"] * days, {"a": (-5, 5)}, np.sin(9 * days), 30, noise=calib.Normal(0.02)
+    )
+    assert not result.reliable
+    assert "miss the data" in str(result.reliability)
+
+
+def test_without_stated_noise_real_runs_at_draws_fit_the_data():
+    (simulator, prior, observed), _, _ = walk(18, 18)
+    result = fit(
+        lambda p: np.repeat(simulator(p), 3),
+        prior,
+        noisy := np.repeat(observed, 3) * np.exp(0.1 * np.random.default_rng(0).normal(size=54)),
+        200,
+    )
+    runs = result.simulate(lambda p: np.repeat(simulator(p), 3), 40)
+    at_peak = runs.loc[runs["index"] == noisy.argmax(), "value"]
+    assert (at_peak.quantile([0.1, 0.9]) / noisy.max()).between(0.6, 1.4).all()
+
+
+def test_predictions_show_the_model_with_its_misfit():
+    days = np.linspace(0, 1, 26)
+    observed = 5 + 3 * days + np.sin(14 * days)
+    result = fit(lambda p: p["a"] + p["b"] * days, {"a": (0, 9), "b": (-9, 9)}, observed, 30)
+    bands, line = result.predict(), np.polyval(np.polyfit(days, observed, 1), days)
+    assert bands["mean"].to_numpy() == pytest.approx(line, abs=0.3)
+    assert (bands["high"] - bands["low"]).min() > 2 * 1.645 * 0.8 * np.std(observed - line)
+    assert bands["observed"].between(bands["low"], bands["high"]).mean() > 0.8
+
+
+def test_intervals_from_running_totals_are_as_wide_as_their_increments_ask():
+    days = np.arange(41)
+
+    def totals(params):
+        curve = params["size"] / (1 + np.exp(-params["rate"] * (days - 20)))
+        return curve[1:] - curve[0]
+
+    ranges, widths = {"size": (1000, 20000), "rate": (0.05, 0.6)}, []
+    for seed in range(5):
+        increments = np.diff(totals({"size": 5000, "rate": 0.25}), prepend=0)
+        observed = np.random.default_rng(seed).poisson(increments).cumsum()
+        widths.append(fit(totals, ranges, observed, 30, seed=seed).posterior(500)["size"].std())
+    assert 0.7 < np.median(widths) / np.sqrt(5000) < 1.8  # taken as independent, it is 0.15
+
+
+@pytest.mark.parametrize("kind", ["independent", "correlated", "growing"])
+def test_the_default_error_model_covers_in_a_linear_fit(kind):
+    rng, days, held = np.random.default_rng(0), np.linspace(0, 1, 30), []
+    curve = np.exp(-3 * days)
+    slopes = 50 * np.column_stack([curve, curve * days])
+    root = {
+        "independent": np.eye(30),
+        "correlated": np.linalg.cholesky(0.8 ** abs(np.subtract.outer(range(30), range(30)))),
+        "growing": np.diag(2 * curve),
+    }[kind]
+    estimator, unstated = (
+        np.linalg.pinv(slopes),
+        Unstated(curve > 0, curve, curve, 1 + 0 * days, 1e-3),
+    )
+    for errors in rng.normal(size=(80, 30)) @ root.T:
+        misfit = Misfit(errors - slopes @ estimator @ errors, slopes, Groups([30]), unstated)
+        held.append(
+            abs(estimator @ errors) < 1.645 * np.sqrt(misfit.covariance(estimator).diagonal())
+        )
+    assert np.mean(held) == pytest.approx(0.9, abs=2.5 * np.sqrt(0.09 / 80))
+
+
+def test_more_parameters_than_data_do_not_follow_the_noise():
+    rng = np.random.default_rng(0)
+    slopes = rng.normal(size=(6, 14)) / 4
+    observed = rng.normal(slopes @ rng.uniform(-1, 1, 14), 0.5)
+    ranges, noise = {"x": calib.Real(-1, 1, size=14)}, calib.Normal(0.5)
+    best = fit(lambda p: slopes @ p["x"], ranges, observed, 60, noise=noise).best["x"]
+    held = np.linalg.solve(slopes.T @ slopes / 0.25 + 3 * np.eye(14), slopes.T @ observed / 0.25)
+    assert best == pytest.approx(held, abs=0.03)
+
+
+def test_ranges_that_span_sixteen_orders_of_magnitude_are_searched_by_ratios():
+    days, wide = np.arange(20), (1e-8, 1e8)
+
+    def decay(params):
+        return params["size"] * np.exp(-params["rate"] * days)
+
+    observed = decay({"size": 80, "rate": 0.2})
+    fits = [fit(decay, {"size": wide, "rate": wide}, observed, 100, seed=s) for s in range(4)]
+    assert sum(result.loss < 1e-3 for result in fits) >= 3
+
+
+def test_best_lies_inside_the_intervals_of_a_real_outbreak():
+    from simulators import Outbreak
+
+    model, inside = Outbreak(), 0
+    for seed in range(4):
+        options = {"seed": seed, "condition": lambda outputs: outputs["in_bed"].sum() > 100}
+        result = fit(model, model.parameters, model.observed, 60, **options)
+        low, high = result.posterior(500).quantile([0.05, 0.95]).to_dict("records")
+        inside += all(low[name] <= value <= high[name] for name, value in result.best.items())
+    assert inside >= 3
