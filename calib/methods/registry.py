@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import surrogates
 from calib import methods
 from calib.methods.base import Method
 from calib.problem.goals.goal import Goal
@@ -14,6 +15,13 @@ _BY_NAME: dict[str, Callable[[Goal], Method]] = {
     "bolfi-forest": lambda goal: methods.BolfiForest(),
     "bolfi-gp": lambda goal: methods.BolfiGP(),
     "hsaga": lambda goal: methods.Hsaga(),
+    "hsaga-process": lambda goal: methods.Hsaga(surrogates.GaussianProcess()),
+    "hsaga-forest": lambda goal: methods.Hsaga(surrogates.ForestMixture()),
+    "hsaga-network": lambda goal: methods.Hsaga(surrogates.EluNetwork()),
+    "hsaga-linear": lambda goal: methods.Hsaga(surrogates.Linear()),
+    "hsaga-table-1": lambda goal: methods.Hsaga(surrogates.InterpolationTable(1)),
+    "hsaga-table-2": lambda goal: methods.Hsaga(surrogates.InterpolationTable(2)),
+    "bolfi-mixture-hsaga": lambda goal: methods.BolfiMixture(search=methods.Hsaga()),
 }
 
 

@@ -144,7 +144,7 @@ class Influenza:
         }
 
     @property
-    def levers(self) -> dict[str, Any]:
+    def policies(self) -> dict[str, Any]:
         """Ranges for timing a school closure and distancing. Any other measure may be added."""
         return {
             "closure_day": (0.0, min(120.0, self.days)),

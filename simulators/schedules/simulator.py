@@ -39,7 +39,7 @@ class Schedules:
 
     Each activity has two `parameters`, such as `work_frequency` and `work_duration`: factors on
     the odds of days that have it and on the length of its episodes. At 1 they leave the time use
-    of the diaries. `levers` are policies: see `Policy`.
+    of the diaries. `policies` has the levers: see `Policy`.
 
     The outputs by activity are mean `minutes` and `episodes` a day, and `participation`, the
     share of people with at least one episode. `travelling` is the share of people on the move in
@@ -90,7 +90,7 @@ class Schedules:
             for activity in self.activities
             for kind, (low, high) in RANGES.items()
         }
-        self.levers = {
+        self.policies = {
             "remote_work": (0.0, 0.5),
             "staggered": (0.0, 1.0),
             "work_shift": (-180.0, 180.0),

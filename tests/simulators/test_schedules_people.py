@@ -132,7 +132,7 @@ def test_closing_schools_sends_pupils_home_and_nobody_to_work():
 def test_any_parameters_give_whole_days_with_no_new_jump(seed):
     rng, simulator = np.random.default_rng(seed), Schedules(people=1)
     shifts = {name: 10 ** rng.uniform(-6, 6) for name in rng.choice([*simulator.parameters], 5)}
-    levers = {name: rng.uniform(*limits) for name, limits in simulator.levers.items()}
+    levers = {name: rng.uniform(*limits) for name, limits in simulator.policies.items()}
     people = pd.DataFrame({"age": rng.integers(0, 90, 200)})
     usual = simulator.generator(shifts).generate(people, seed)
     days = simulator.generator(shifts | levers | {"school_closure": 0.5}).generate(people, seed)
