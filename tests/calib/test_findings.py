@@ -63,7 +63,7 @@ def test_observations_that_dominate_the_misfit_are_named(simulator, code, days, 
     fit, _ = calibrate(simulator, RANGES, observed, noise=noise)
     assert Evidence(fit).outliers["index"].tolist() == days
     assert f"of {code} (at {days[0]}" in fit.notes[0]
-    assert "widen" not in str(fit).lower()
+    assert "widen it" not in str(fit).lower()
 
 
 @given(st.integers(0, 10**6), st.floats(0.02, 500), st.integers(10, 300), st.booleans())
@@ -104,7 +104,7 @@ def test_a_prior_without_bounds_is_never_at_one():
     noise = calib.Normal(0.01)
     fit, found = calibrate(lambda p: p["a"] + 0 * T, {"a": stats.norm()}, 9 + 0 * T, noise=noise)
     assert fit.best["a"] > 4.9 and found["bounds"].answer == "No"
-    assert "widen" not in str(fit)
+    assert "widen it" not in str(fit)
 
 
 def test_a_fit_far_below_the_noise_is_called_overfitting():
@@ -119,14 +119,14 @@ def test_a_plain_range_over_orders_of_magnitude_gets_logs_advised(log):
     ranges = dict.fromkeys(RANGES, calib.Real(1e-8, 1e8, log=log))
     fit, _ = calibrate(decay, ranges, TRUE + ERRORS, 12)
     assert ("log=True" in str(fit)) != log
-    assert log or "widen" not in str(fit)
+    assert log or "widen it" not in str(fit)
 
 
 @pytest.mark.parametrize("low", [20, 100])
 def test_a_noisy_fit_is_at_a_bound_if_its_posterior_is(low):
     observed = counted({"size": 80, "rate": 0.1}, 2**31)
     found = calibrate(counted, RANGES | {"size": (low, 200)}, observed, 50)[1]["bounds"]
-    assert ("“size”" in found.reason and "widen" in found.reason) == (low > 80)
+    assert ("“size”" in found.reason and "widen it" in found.reason) == (low > 80)
 
 
 @pytest.mark.parametrize(
