@@ -4,6 +4,9 @@ from .analysis.allocations.response import plot_dose_response as plot_dose_respo
 from .analysis.allocations.shades import allocation_shades as allocation_shades
 from .analysis.allocations.shades import plot_allocations as plot_allocations
 from .analysis.forecasting.forecast import Forecast as Forecast
+from .execution.on_scheduler import cancel_jobs as cancel_jobs
+from .execution.schedulers import Scheduler as Scheduler
+from .execution.schedulers import Slurm as Slurm
 from .interop.elfi_models import ElfiSimulator as ElfiSimulator
 from .interop.elfi_models import from_elfi as from_elfi
 from .problem.goals.alignment import Sparse as Sparse
@@ -25,6 +28,7 @@ from .study.loading import load as load
 from .study.minimizing import minimize as minimize
 from .study.result import Result as Result
 from .study.study import Study as Study
+from .support.errors import Detached as Detached
 from .support.errors import OutputMismatch as OutputMismatch
 from .support.errors import SimulatorError as SimulatorError
 from .support.errors import StoreError as StoreError

@@ -2,7 +2,7 @@
 
 import typer
 
-from calib.cli import check, compare, forecast, init, posterior, results, run
+from calib.cli import asking, check, compare, forecast, init, jobs, posterior, results, run
 from calib.cli.demo import demo
 from calib.cli.schedules import schedules
 
@@ -10,6 +10,9 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, help="Calibrate sl
 app.command()(init.init)
 app.command()(check.check)
 app.command()(run.run)
+app.command()(jobs.cancel)
+app.command()(asking.ask)
+app.command()(asking.tell)
 app.command()(results.status)
 app.command()(results.export)
 app.command()(results.report)

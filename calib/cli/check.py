@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
     from calib.cli.study_file.recipe import Recipe
     from calib.execution.call import Finished
+    from calib.execution.choosing import Venue
 
 _MOST_ROWS = 60
 
@@ -21,22 +22,23 @@ def check(study: output.StudyPath = output.STUDY, as_json: output.AsJson = False
     """Check a study file, make one trial run, and show its outputs beside the observations."""
     with output.explained(as_json):
         from calib.cli.study_file.recipe import opened
+        from calib.execution.choosing import Venue
 
-        with output.stdout_reserved(), opened(study) as recipe:
-            found = _examine(recipe)
+        with output.stdout_reserved(), opened(study) as recipe, recipe.venue() as where:
+            found = _examine(recipe, Venue(recipe.simulator, **where))
         document = found | {"outputs": found["outputs"].to_dict("records")}
         output.show(_text(found), document, as_json)
 
 
-def _examine(recipe: Recipe) -> dict[str, Any]:
+def _examine(recipe: Recipe, venue: Venue) -> dict[str, Any]:
     from calib.study.earlier import add_earlier
 
     with _study(recipe) as study:
         trial = study.ask()  # before the earlier runs, so that it is the starting point
         add_earlier(study, recipe.earlier)
         found: dict[str, Any] = {"earlier_runs": len(study.runs) - 1, "store": recipe.store}
-        found["notes"] = _store_notes(recipe, study)
-    finished = _try(recipe, trial)
+        found["notes"] = _store_notes(recipe, study, venue)
+    finished = _try(venue, trial)
     with _study(recipe) as study:
         study.tell(study.ask(), finished.outputs)
         if study.runs[0].status == "failed":
@@ -52,8 +54,7 @@ def _study(recipe: Recipe) -> calib.Study:
     return calib.Study(**recipe.study, simulator=recipe.simulator, store=":memory:")
 
 
-def _store_notes(recipe: Recipe, study: calib.Study) -> list[str]:
-    from calib.execution.choosing import Venue
+def _store_notes(recipe: Recipe, study: calib.Study, venue: Venue) -> list[str]:
     from calib.records import resuming
     from calib.records.history import Ledger
     from calib.study.watch import Watch
@@ -62,7 +63,7 @@ def _store_notes(recipe: Recipe, study: calib.Study) -> list[str]:
     if not runs:
         return []
     history = study.history()
-    watch = Watch(Venue(recipe.simulator, 1, recipe.timeout), study._trial)
+    watch = Watch(venue, study._trial)
     watch.take_up(facts)
     try:
         resuming.check_parameters(recipe.store, runs, history.space)
@@ -74,10 +75,8 @@ def _store_notes(recipe: Recipe, study: calib.Study) -> list[str]:
     return [f"`calib run` will go on from the {len(runs)} runs in {recipe.store}"]
 
 
-def _try(recipe: Recipe, trial: calib.Trial) -> Finished:
-    from calib.execution.choosing import make_runner
-
-    finished = make_runner(recipe.simulator, workers=1, timeout=recipe.timeout).run_once(trial)
+def _try(venue: Venue, trial: calib.Trial) -> Finished:
+    finished = venue.runner().run_once(trial)
     if finished.failure is not None:
         raise _failed(trial, finished.failure)
     return finished

@@ -81,15 +81,15 @@ def _forecast(
         if "observed" not in recipe.study:
             raise ValueError(f"{study} minimises an objective. A forecast needs [observed].")
         fit = calib.load(recipe.store)
-        made = fit.forecast(
-            recipe.simulator,
-            draws,
-            scenarios=scenarios or None,
-            outputs=section.outputs,
-            condition=recipe.study["condition"],
-            workers=recipe.workers,
-            timeout=recipe.timeout,
-        )
+        with recipe.venue() as where:
+            made = fit.forecast(
+                recipe.simulator,
+                draws,
+                scenarios=scenarios or None,
+                outputs=section.outputs,
+                condition=recipe.study["condition"],
+                **where,
+            )
     if not np.array_equal(Observations(recipe.study["observed"]).offset, fit.history.goal.offset):
         made.notes.append("The observations have changed since the fit. `calib run` takes them in.")
     return made

@@ -102,6 +102,19 @@ def standing(result: calib.Result, remarks: Remarks | None = None) -> dict[str, 
     return _standing(result.store, result.settings["budget"], counts, best, confirmed, remarks)
 
 
+def while_detached(path: Path, jobs: calib.Detached) -> tuple[dict[str, Any], str]:
+    """From what the study last noted, since a login node is no place to fit a model twice."""
+    from calib.records.store import Store
+    from calib.report.summary import Remarks, stored_notes
+
+    with closing(Store(path, writing=False)) as store:
+        facts, counts = store.glance(["budget", "standing", "notes", "watch"])
+    remarks = Remarks(notes=[*stored_notes(facts), str(jobs)])
+    found = _standing(path, facts["budget"], counts, facts.get("standing"), False, remarks)
+    text = f"{found['done']} of {found['budget']} runs done. {jobs} Repeat the command to go on."
+    return found, text
+
+
 def _standing(
     store: Path | None,
     budget: int | None,
@@ -110,6 +123,8 @@ def _standing(
     confirmed: bool,
     remarks: Remarks,
 ) -> dict[str, Any]:
+    from calib.records.inbox import Inbox
+    from calib.records.job_files import with_jobs
     from calib.records.locking import in_use
 
     counts = Counter("earlier" if kind == "imported" else end for kind, end in by_kind.elements())
@@ -118,6 +133,8 @@ def _standing(
         state = "running"
     elif not counts["pending"] and (done >= (budget or float("inf")) or confirmed):
         state = "finished"
+    elif with_jobs(Inbox(store).folder):
+        state = "detached"
     return {
         "state": state,
         "budget": budget,
@@ -192,4 +209,5 @@ def file_may_come_first(
     store: Path, to: Path | None, endings: tuple[str, ...]
 ) -> tuple[Path, Path | None]:
     """In `calib export runs.csv` the one argument is the file to write."""
-    return (output.STUDY, store) if to is None and store.suffix.lower() in endings else (store, to)
+    is_file = (store.suffix.lower() or store.name) in endings
+    return (output.STUDY, store) if to is None and is_file else (store, to)

@@ -9,7 +9,7 @@ import typer
 
 import calib
 from calib.cli import output
-from calib.cli.results import conclude
+from calib.cli.results import conclude, while_detached
 
 if TYPE_CHECKING:
     from calib.cli.study_file.recipe import Recipe
@@ -28,14 +28,18 @@ def run(
     retry_failed: Annotated[
         bool, typer.Option("--retry-failed", help="Make the failed runs again.")
     ] = False,
+    detach: Annotated[
+        bool, typer.Option("--detach", help="Collect and submit batch jobs, then exit.")
+    ] = False,
     as_json: output.AsJson = False,
 ) -> None:
     """Run a study, or go on from where it stopped. Options take the place of the file's keys."""
     with output.explained(as_json):
+        from calib.cli.study_file import executor
         from calib.cli.study_file.recipe import opened
         from calib.cli.study_file.schema import Table
 
-        overrides = {
+        overrides: dict[str, Any] = {
             "budget": budget,
             "workers": workers,
             "timeout": timeout,
@@ -43,19 +47,24 @@ def run(
             "earlier": earlier and Table(file=str(earlier.resolve())),
         }
         with output.stdout_reserved(), opened(study, **overrides) as recipe:
-            result = _run(recipe, same_simulator=same_simulator, retry_failed=retry_failed)
-        found, summary = conclude(result)
+            if detach:
+                executor.scheduler(recipe.executor, "--detach").detach = True
+            try:
+                ended = _run(recipe, same_simulator=same_simulator, retry_failed=retry_failed)
+                found, summary = conclude(ended)
+            except calib.Detached as jobs:
+                found, summary = while_detached(recipe.store, jobs)
         output.show(summary, found, as_json)
 
 
 def _run(recipe: Recipe, **options: Any) -> calib.Result:
     job = calib.calibrate if "observed" in recipe.study else calib.minimize
-    return job(
-        recipe.simulator,
-        **recipe.study,
-        workers=recipe.workers,
-        timeout=recipe.timeout,
-        earlier=recipe.earlier,
-        store=recipe.store,
-        **options,
-    )
+    with recipe.venue() as where:
+        return job(
+            recipe.simulator,
+            **recipe.study,
+            **where,
+            earlier=recipe.earlier,
+            store=recipe.store,
+            **options,
+        )

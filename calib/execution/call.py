@@ -1,6 +1,7 @@
 """Calling the simulator once."""
 
 import inspect
+import signal
 import time
 import traceback
 from collections.abc import Callable
@@ -57,6 +58,17 @@ class Call:
             returned()
             receipts.write(receipt, outputs, seconds)
         return Finished(trial, outputs, None, seconds)
+
+
+def timed_out(timeout: float | None) -> str:
+    return f"The run was stopped at its timeout of {timeout:g} s."
+
+
+def died(status: int | None) -> str:
+    cause = f" ({signal.strsignal(-status)})" if status and -signal.NSIG < status < 0 else ""
+    if status == -9:
+        cause += ", as when the system runs out of memory"
+    return f"The worker process ended with exit status {status}{cause}."
 
 
 def _seed_convention(simulator: Callable[..., Any]) -> str | None:

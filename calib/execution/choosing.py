@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 from calib.execution.call import Call
 from calib.execution.runner import InProcess, Runner
+from calib.execution.schedulers import Scheduler
 from calib.support.errors import whole_number
 
 
@@ -18,6 +20,11 @@ class Venue:
     workers: int | None = None
     timeout: float | None = None
     executor: Any = None
+    inbox: Path | None = None  # of the study's store, where a batch job's files belong
+
+    @property
+    def detaches(self) -> bool:
+        return isinstance(self.executor, Scheduler) and self.executor.detach
 
     def runner(self) -> Runner:
         return make_runner(**vars(self))
@@ -29,11 +36,13 @@ def make_runner(
     workers: int | None = None,
     timeout: float | None = None,
     executor: Any = None,
+    inbox: Path | None = None,
 ) -> Runner:
     """Check the arguments. Nothing starts until a run is submitted."""
     if workers is None and timeout is None and executor is None:
         return InProcess(simulator)
     from calib.execution.executors import OnExecutor
+    from calib.execution.on_scheduler import OnScheduler
     from calib.execution.shipping import pack
     from calib.execution.workers import MOST_WORKERS, Workers
 
@@ -46,6 +55,8 @@ def make_runner(
                 "For no limit, leave it out."
             )
         timeout = float(timeout)
+    if isinstance(executor, Scheduler):
+        return OnScheduler(simulator, executor, count, timeout, inbox)
     if executor is not None:
         return OnExecutor(simulator, executor, count, timeout)
     if (count or 1) > MOST_WORKERS:

@@ -1,6 +1,7 @@
 """What an executor's process does for one run."""
 
 import multiprocessing
+import os
 import secrets
 import threading
 from collections import defaultdict
@@ -8,8 +9,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from calib.execution import generators
+from calib.execution import generators, threads
 from calib.execution.call import Call, Finished
+from calib.execution.home import Home
 from calib.execution.runner import Runner
 from calib.execution.shipping import pack, sendable, unpack
 from calib.records.runs import Trial
@@ -24,13 +26,15 @@ _idle_lock = threading.Lock()
 class Errand:
     """A simulator that the standard pickle can carry, lambdas included.
 
-    With a `timeout`, or `apart`, the run is made in a child process. Only a process can be stopped;
-    and a run that held the interpreter's lock would make a Dask worker look dead.
+    With a `timeout`, or `on_dask`, the run is made in a child process. Only a process can be
+    stopped; and a run that held the interpreter's lock would make a Dask worker look dead.
     """
 
-    def __init__(self, simulator: Callable[..., Any], timeout: float | None, apart: bool) -> None:
+    def __init__(
+        self, simulator: Callable[..., Any], timeout: float | None, on_dask: bool, home: Home | None
+    ) -> None:
         self._simulator, self._timeout = simulator, timeout
-        self._apart = apart or timeout is not None
+        self._on_dask, self._home = on_dask, home
         self._packed: bytes | None = None
         self.key = secrets.token_hex(8)
 
@@ -41,7 +45,7 @@ class Errand:
     def __call__(self, trial: Trial, receipt: Path | None) -> Finished | SimulatorError:
         """The error is returned, since some executors turn one that is raised into text."""
         try:
-            if self._apart:
+            if self._on_dask or self._timeout is not None:
                 return self._in_child(trial, receipt)
             simulator = self._simulator
             if simulator is None and self._packed is not None:
@@ -58,7 +62,12 @@ class Errand:
         # worker's guard sees to that.
         multiprocessing.current_process().daemon = False
         child = _take(self.key) or Workers(
-            self._packed or pack(self._simulator), 1, self._timeout, among_others=True
+            self._packed or pack(self._simulator),
+            1,
+            self._timeout,
+            among_others=True,
+            home=self._home,
+            cores=_cores_on_dask() if self._on_dask else None,
         )
         try:
             finished = child.run(trial, receipt)
@@ -71,6 +80,22 @@ class Errand:
             _idle[self.key].append((child, timer))
             timer.start()
         return finished
+
+
+def _cores_on_dask() -> int | None:
+    """A run's share of the batch job that holds this worker, which Dask limits to one thread."""
+    import psutil
+    from distributed import get_worker
+
+    if (cores := threads.job_cores()) is None:
+        return None
+    worker, processes = get_worker(), 1
+    if worker.nanny:  # whose process has started all of the job's workers
+        nanny = psutil.Process(os.getppid())
+        if "OMP_NUM_THREADS" in nanny.environ():  # so the limit is the user's
+            return None
+        processes = sum("--multiprocessing-fork" in one.cmdline() for one in nanny.children())
+    return max(cores // (max(processes, 1) * worker.state.nthreads), 1)
 
 
 def dismiss(key: str) -> None:

@@ -7,17 +7,26 @@ import time
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from calib.execution.call import Finished
 from calib.execution.errand import Errand, dismiss
+from calib.execution.home import Home
 from calib.execution.runner import Runner
 from calib.records.runs import Trial
 from calib.support.errors import SimulatorError
 
-_JOBS_AT_ONCE = 8  # by default on a batch queue, which does not say how much room it has
+JOBS_AT_ONCE = 8  # by default on a batch queue, which does not say how much room it has
 _SECONDS_BETWEEN_LOOKS = 0.25
+
+
+@dataclass(frozen=True)
+class FromHere:
+    """A Dask client whose runs start in the driver's folder, and import what the driver can."""
+
+    client: Any
 
 
 class OnExecutor(Runner):
@@ -29,16 +38,19 @@ class OnExecutor(Runner):
     def __init__(
         self, simulator: Callable[..., Any], executor: Any, count: int | None, timeout: float | None
     ) -> None:
+        home = Home.here() if isinstance(executor, FromHere) else None
+        executor = executor.client if home else executor
         if _is_a(executor, "distributed", "Client"):
             executor = executor.get_executor()
         if not callable(getattr(executor, "submit", None)) or isinstance(executor, type):
             raise ValueError(
                 f"executor is {executor!r:.200}, but must be a concurrent.futures.Executor, a "
-                "submitit executor or a Dask Client. For a Dask cluster, pass Client(cluster)."
+                "submitit executor, a Dask Client or calib.Slurm(). For a Dask cluster, pass "
+                "Client(cluster)."
             )
         on_dask = _is_a(executor, "distributed.cfexecutor", "ClientExecutor")
         self._executor, self._client = executor, executor._client if on_dask else None
-        self._errand, self._count = Errand(simulator, timeout, apart=on_dask), count
+        self._errand, self._count = Errand(simulator, timeout, on_dask, home), count
         self._running: dict[Any, Trial] = {}
 
     def capacity(self) -> int:
@@ -47,7 +59,7 @@ class OnExecutor(Runner):
         if self._client is not None:  # asked each time, as a cluster's jobs come and go
             return max(sum(self._client.nthreads().values()), 1)
         if _is_a(self._executor, "submitit", "Executor"):
-            return _JOBS_AT_ONCE
+            return JOBS_AT_ONCE
         return getattr(self._executor, "_max_workers", None) or os.cpu_count() or 1
 
     def submit(self, trial: Trial, receipt: Path | None = None) -> None:

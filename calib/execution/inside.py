@@ -10,6 +10,7 @@ import psutil
 
 from calib.execution import generators, guard
 from calib.execution.call import Call, Finished
+from calib.execution.home import Home
 from calib.execution.shipping import sendable, unpack
 from calib.records.runs import Trial
 
@@ -25,9 +26,11 @@ def start(driver_pid: int) -> None:
     _guard = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, bufsize=0)
 
 
-def load(packed: bytes, path: list[str], is_alone: bool) -> None:
+def load(packed: bytes, path: list[str], is_alone: bool, home: Home | None) -> None:
     global _call
     sys.path[:] = path
+    if home is not None:
+        home.enter()
     _call = Call(unpack(packed))
     if not is_alone:
         generators.separate()

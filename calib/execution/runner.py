@@ -1,7 +1,7 @@
 """What every way of making runs provides, and the plainest one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import replace
@@ -19,6 +19,14 @@ class Runner(ABC):
     def capacity(self) -> int:
         """How many runs to keep going at once."""
         return 1
+
+    @property
+    def detaches(self) -> bool:
+        """Whether `wait`, with no `others`, raises `Detached` rather than block."""
+        return False
+
+    def take_over(self, inbox: Path | None, pending: Collection[Path | None]) -> None:  # noqa: B027
+        """End what earlier drivers have left running, but for the runs with these receipts."""
 
     @abstractmethod
     def submit(self, trial: Trial, receipt: Path | None = None) -> None:

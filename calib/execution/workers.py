@@ -17,8 +17,9 @@ import loky
 import psutil
 from loky.backend.context import LokyContext
 
-from calib.execution import guard, inside
-from calib.execution.call import Finished
+from calib.execution import guard, inside, threads
+from calib.execution.call import Finished, died, timed_out
+from calib.execution.home import Home
 from calib.execution.runner import Runner
 from calib.records.runs import Trial
 from calib.support.process import uninterrupted
@@ -28,23 +29,22 @@ GROWTH_ALLOWED = 300_000_000  # bytes since its first run, or half its size then
 
 _SECONDS_TO_EXIT = 2.0
 _ENDED_BY_CTRL_C = (-signal.SIGINT, 0xC000013A)  # exit statuses; the second is Windows'
-_THREAD_VARIABLES = (
-    "OMP_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "BLIS_NUM_THREADS",
-    "VECLIB_MAXIMUM_THREADS",
-    "NUMBA_NUM_THREADS",
-    "NUMEXPR_NUM_THREADS",
-)
 
 
 class Workers(Runner):
     """Up to `count` processes, each started when first needed and replaced when it is lost."""
 
     def __init__(
-        self, packed: bytes, count: int, timeout: float | None, *, among_others: bool = False
+        self,
+        packed: bytes,
+        count: int,
+        timeout: float | None,
+        *,
+        among_others: bool = False,
+        home: Home | None = None,
+        cores: int | None = None,
     ) -> None:
+        self._home, self._cores = home, cores
         self._packed, self._count, self._timeout = packed, count, timeout
         self._is_alone = count == 1 and not among_others  # the next copy of the simulator
         self._idle: list[Worker] = []
@@ -65,7 +65,7 @@ class Workers(Runner):
 
     def _start(self) -> "Worker":
         is_alone, self._is_alone = self._is_alone, False
-        return Worker(self._packed, self._count, is_alone)
+        return Worker(self._packed, _environment(self._count, self._cores), is_alone, self._home)
 
     def wait(self, *others: Future[Any]) -> None:
         # In short steps, as a run's clock starts only once its worker has loaded the simulator.
@@ -110,7 +110,9 @@ class _Context(LokyContext):
 class Worker:
     """One process, with the simulator loaded."""
 
-    def __init__(self, packed: bytes, siblings: int, is_alone: bool) -> None:
+    def __init__(
+        self, packed: bytes, env: dict[str, str], is_alone: bool, home: Home | None
+    ) -> None:
         self.killed = self.overgrown = False
         self._first_size: int | None = None
         self._loaded_at = float("inf")
@@ -120,9 +122,9 @@ class Worker:
             context=context,
             initializer=inside.start,
             initargs=(os.getpid(),),
-            env=_environment(siblings),
+            env=env,
         )
-        self._loading = self._pool.submit(inside.load, packed, list(sys.path), is_alone)
+        self._loading = self._pool.submit(inside.load, packed, list(sys.path), is_alone, home)
         self._loading.add_done_callback(self._note_loaded)
         self._child = context.started
         self.process = psutil.Process(self._child.pid)
@@ -164,10 +166,10 @@ class Worker:
         seconds = self._seconds()
         if not self.future.done():
             self.kill()
-            failure = f"The run was stopped at its timeout of {self._timeout:g} s."
+            failure = timed_out(self._timeout)
         elif isinstance(self.future.exception(), BrokenExecutor):
             self.kill()
-            failure = _death(self._child.exitcode)
+            failure = died(self._child.exitcode)
         elif (error := self.future.exception()) is not None:
             failure = f"The run ended with {error!r}."
         else:
@@ -207,20 +209,13 @@ def _retire(workers: list[Worker]) -> None:
         worker.kill(family)
 
 
-def _environment(workers: int) -> dict[str, str]:
-    """Each worker's share of the cores, unless the user has set a lower limit."""
-    share = max(loky.cpu_count() // workers, 1)
-    stated = {name: os.environ.get(name, "") for name in _THREAD_VARIABLES}
+def _environment(workers: int, cores: int | None = None) -> dict[str, str]:
+    """Each worker's `cores`; or else its share of all, unless the user has set a lower limit."""
+    share = cores or max(loky.cpu_count() // workers, 1)
+    stated = {name: "" if cores else os.environ.get(name, "") for name in threads.VARIABLES}
     limits = {
         name: value if value.isdecimal() and 0 < int(value) < share else str(share)
         for name, value in stated.items()
     }
     # loky would replace a growing worker itself, but unseen, and on the next run's clock.
     return limits | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e30"}
-
-
-def _death(status: int | None) -> str:
-    cause = f" ({signal.strsignal(-status)})" if status and -signal.NSIG < status < 0 else ""
-    if status == -9:
-        cause += ", as when the system runs out of memory"
-    return f"The worker process ended with exit status {status}{cause}."

@@ -4,7 +4,7 @@ import secrets
 from contextlib import suppress
 from pathlib import Path
 
-from calib.records import receipts
+from calib.records import job_files, receipts
 from calib.records.runs import Run
 
 
@@ -36,6 +36,7 @@ class Inbox:
     def discard(self, run: Run) -> None:
         if path := self.receipt(run):
             receipts.discard(path)
+            receipts.discard(job_files.failure_of(path))
 
     def remove(self) -> None:
         """Once no run is pending, so that nothing here is needed and nothing more will come."""

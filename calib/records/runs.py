@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
-from calib.problem.space.parameter import Params
+if TYPE_CHECKING:  # it would bring SciPy into every worker and job
+    from calib.problem.space.parameter import Params
 
 Status = Literal["ok", "failed", "pending"]
 Kind = Literal["search", "confirmation", "baseline", "imported"]
@@ -17,7 +18,7 @@ class Trial:
     """A request for one run: call the simulator with `params` and `seed`. `id` is the run's."""
 
     id: int
-    params: Params
+    params: "Params"
     seed: int
 
 
@@ -44,7 +45,7 @@ class Run:
     """A trial and what came of it."""
 
     id: int
-    params: Params
+    params: "Params"
     seed: int
     kind: Kind = "search"
     status: Status = "pending"

@@ -14,7 +14,7 @@ from typing import Any
 
 from calib.records import locking, schema
 from calib.records.runs import OnDisk, Run
-from calib.support.errors import StoreError
+from calib.support.errors import StoreError, StoreInUse
 
 MEMORY = ":memory:"
 
@@ -100,7 +100,7 @@ class Store:
             raise StoreError(f"{path} is a folder. Name a file, such as {path / 'study.calib'}.")
         path.parent.mkdir(parents=True, exist_ok=True)
         if (lock := locking.acquire(path, patience=0.25)) is None:  # outwaits a call to in_use
-            raise StoreError(
+            raise StoreInUse(
                 f"{path} is in use by another study, and only one may write to it. Stop or "
                 "close() that one, or use another store. calib.load can read it meanwhile."
             )

@@ -52,8 +52,9 @@ def calibrate(
             made one by one in this process.
         timeout: Seconds after which a run is stopped and fails. It needs a worker process, so
             one is started.
-        executor: A `concurrent.futures.Executor` or a Dask `Client` to make the runs. By default
-            it is kept full; `workers` sets another number.
+        executor: `Slurm`, a `Scheduler`, a `concurrent.futures.Executor` or a Dask `Client` to
+            make the runs. By default it is kept full, or given eight jobs; `workers` sets another
+            number.
         earlier: Runs made before, outside the budget: a `Result`, or a DataFrame with a row a
             run and columns for the parameters and outputs, such as `beta` and `cases[0]`.
         store: The study's file; repeat the call with the same one to resume. By default a new

@@ -58,7 +58,7 @@ def from_table(table: pd.DataFrame, space: Space, observed: dict[str, Output]) -
     if table.empty:
         return []
     params = _params(table, space)
-    outputs = _outputs(table, space, observed)
+    outputs = outputs_of(table, space, observed)
     kept = [None if state == "failed" else one for one, state in zip(outputs, status, strict=True)]
     return list(zip(params, kept, _seeds(table), strict=True))
 
@@ -108,7 +108,7 @@ def _seeds(table: pd.DataFrame) -> list[int | None]:
     return [None if np.isnan(seed) or seed == UNKNOWN_SEED else int(seed) for seed in seeds]
 
 
-def _outputs(table: pd.DataFrame, space: Space, observed: dict[str, Output]) -> list[Any]:
+def outputs_of(table: pd.DataFrame, space: Space, observed: dict[str, Output]) -> list[Any]:
     groups: dict[str, dict[str | None, str]] = {}
     for column in table:
         name, entry = split(column)

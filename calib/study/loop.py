@@ -9,11 +9,12 @@ from calib.execution.call import Finished
 from calib.execution.runner import Runner
 from calib.records import receipts
 from calib.records.runs import Trial
+from calib.study import detaching
 from calib.study.failures import PATIENCE_AT_FIRST, PATIENCE_LATER
 from calib.study.progress import progress_bar
 from calib.study.result import Result
 from calib.study.study import Study
-from calib.support.errors import SimulatorError
+from calib.support.errors import Detached, SimulatorError
 from calib.support.process import uninterrupted
 
 # The point to confirm is chosen only when at most this share of the runs is still under way.
@@ -23,20 +24,31 @@ _UNHEARD_SHARE = 0.2
 def drive(study: Study, runner: Runner, *, progress: bool = True) -> Result:
     """Run the study to its end."""
     try:
-        with closing(runner), progress_bar(study, shown=progress) as update:
+        with closing(runner), progress_bar(study, shown=progress and not runner.detaches) as update:
+            pending = {study._inbox.receipt(study.runs[number]) for number in study._cut_off}
+            runner.take_over(study._inbox.folder, pending)
             _Loop(study, runner, update).run()
         _require_usable_run(study)
     except BaseException as error:
-        if study.store is not None:
+        if study.store is not None and not isinstance(error, Detached):
             error.add_note(f"Finished runs are kept. To resume, pass store={str(study.store)!r}.")
         raise
     return study.result()
+
+
+def is_time_to_ask(study: Study, under_way: int) -> bool:
+    """False while the next trial would confirm a point that too many runs may yet better."""
+    if study._cut_off or under_way <= len(study.runs) * _UNHEARD_SHARE:
+        return True
+    return study.runs[-1].kind != "search" or study.history().remaining != 0
 
 
 class _Loop:
     def __init__(self, study: Study, runner: Runner, update: Callable[[], None]) -> None:
         self._study, self._runner, self._update = study, runner, update
         self._running = self._streak = 0
+        if runner.detaches:
+            self._streak = detaching.streak(study.runs, study._facts["settled"])
         self._ended: list[Finished] = []  # and not told yet
 
     def run(self) -> None:
@@ -84,12 +96,12 @@ class _Loop:
             self._record(failures_too=False)
 
     def _may_start(self) -> bool:
-        # Failures often come sooner than successes, so the runs under way may yet end a streak.
-        if self._running >= self._runner.capacity() or self._looks_broken():
+        if self._running >= self._runner.capacity():
             return False
-        if self._study._cut_off or self._running <= len(self._study.runs) * _UNHEARD_SHARE:
-            return True
-        return self._study.runs[-1].kind != "search" or self._study.history().remaining != 0
+        # Failures often come sooner than successes, so the runs under way may yet end a streak.
+        if self._looks_broken():
+            return self._runner.detaches and bool(self._study._cut_off)
+        return is_time_to_ask(self._study, self._running)
 
     def _looks_broken(self) -> bool:
         if self._streak < PATIENCE_AT_FIRST:

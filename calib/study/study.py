@@ -29,7 +29,7 @@ from calib.records.inbox import Inbox
 from calib.records.runs import Kind, Run, Trial, run_seed
 from calib.records.store import Store
 from calib.records.verdict import Verdict
-from calib.study import failures
+from calib.study import detaching, failures
 from calib.study import given as draws
 from calib.study.confirmation import Plan, check_room, decide, make_plan, runs_to_confirm
 from calib.study.exhaustion import instead_of_repeat, is_exhausted
@@ -98,8 +98,7 @@ class Study:
         received = getattr(type(simulator), "received", None)
         self._received = partial(received, simulator) if callable(received) else dict
         self._ledger = Ledger(self._space, self._goal, condition)
-        here = None if simulator is None else Venue(simulator)
-        self._watch = Watch(self._venue or here, self._trial)
+        detaching.check_store(self._venue, store)
         self._unmatched, self._lowest = 0, np.inf
         self._progress: dict[str, Any]
         # Two locks, taken in this order, so that a run can be told while the method thinks.
@@ -107,6 +106,9 @@ class Study:
         self._store = Store(store)
         self.store = self._store.path
         try:
+            self._venue = self._venue and replace(self._venue, inbox=Inbox(self.store).folder)
+            here = None if simulator is None else Venue(simulator)
+            self._watch = Watch(self._venue or here, self._trial)
             self._open(seed, given, same_simulator, retry_failed)
         except BaseException:
             self._store.close()
@@ -229,16 +231,19 @@ class Study:
         self._given = draws.prepare(given, self._space.names, facts, begun=bool(stored))
         self._inbox = Inbox(self.store, facts.get("key"))
         self._watch.take_up(facts)
-        collected = list(map(self._inbox.collected, stored))
-        self._judge_anew(collected)
+        detached = self._venue is not None and self._venue.detaches and not retry_failed
+        goes_on = detached and detaching.goes_on(self._watch, facts, stored, self.budget)
+        self._judge_anew(stored if goes_on else list(map(self._inbox.collected, stored)))
         was_sound = any(run.status == "ok" for run in stored)
         if self._ledger.mismatch is not None and (was_sound or self._venue is None):
             raise self._ledger.mismatch
         finished = [run for run in stored if run.status != "pending"]
         as_before = not resuming.rejudged(finished, [self.runs[run.id] for run in finished])
         self._take_up(facts, seed, as_before)
-        spare = self._recognise(facts, vouched)
-        self._retry(facts.get("settled", []), everything=retry_failed, checked=not vouched)
+        spare = self._recognise(facts, vouched, goes_on)
+        self._facts["settled"] = facts.get("settled", [])
+        if not goes_on:
+            self._retry(self._facts["settled"], everything=retry_failed, checked=not vouched)
         changed = resuming.rejudged(stored, self.runs)
         with self._changing():
             facts = self._facts | self._watched() | {"progress": self._progress, "verdict": None}
@@ -278,10 +283,13 @@ class Study:
             "key": self._inbox.key,
         }
 
-    def _recognise(self, facts: dict[str, Any], vouched: bool) -> list[Finished]:
+    def _recognise(self, facts: dict[str, Any], vouched: bool, goes_on: bool) -> list[Finished]:
         """Refuse another simulator. Returns the runs that this took beyond the one allowed."""
         if vouched:
             self._watch.vouch(self._ledger)
+            return []
+        if goes_on:
+            self._watch.go_on(self._ledger)
             return []
         over = not self._room() and not self._ledger.pending
         spare = self._watch.resume(self._ledger, facts, self.store, frugal=over)
@@ -307,7 +315,6 @@ class Study:
 
     def _retry(self, settled: list[int], *, everything: bool, checked: bool) -> None:
         """Reopen the failures of each outage that is over. `settled` ends the other streaks."""
-        self._facts["settled"] = settled
         if everything:
             self._reopen([run for run in self.runs if run.status == "failed"])
         elif self._venue is not None:

@@ -75,6 +75,10 @@ class Watch:
         self._trusted = min(ledger.pending, default=len(ledger.runs))
         return made[1:]
 
+    def go_on(self, ledger: Ledger) -> None:
+        """In place of `resume`, for a study that has not been at rest."""
+        self._trusted = min(ledger.pending, default=len(ledger.runs))
+
     def vouch(self, ledger: Ledger) -> None:
         self.state = self.state | {"since": len(ledger.runs), "doubt": None}
 

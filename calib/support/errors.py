@@ -18,12 +18,20 @@ class StoreError(ValueError, RuntimeError):
     """A store cannot be opened, written or resumed."""
 
 
+class StoreInUse(StoreError):
+    """Another study holds the store's lock."""
+
+
 class SimulatorChanged(StoreError, SimulatorError):
     """The simulator no longer gives what a stored run holds."""
 
 
 class UnreliablePosterior(UserWarning):
     """Real runs have not borne out the posterior that was drawn from."""
+
+
+class Detached(RuntimeError):
+    """Raised in place of waiting for batch jobs. Repeat the call later to go on."""
 
 
 class StudyFinished(RuntimeError):

@@ -1,6 +1,6 @@
 """All that a study file states, loaded and ready to run."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import chdir, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 import calib
-from calib.cli.study_file import code, data, schema
+from calib.cli.study_file import code, data, executor, schema
 from calib.problem.goals.alignment import split_sparse
 from calib.problem.goals.outputs import by_name
 from calib.records.store import Store
@@ -19,12 +19,20 @@ from calib.support.errors import StoreError
 
 @dataclass(frozen=True)
 class Recipe:
-    simulator: Callable[..., Any]
+    simulator: Any  # None where `calib ask` and `calib tell` make do without
     study: dict[str, Any]  # the arguments that `Study` shares with `calibrate` or `minimize`
-    workers: int
+    workers: int | None
     timeout: float | None
     earlier: pd.DataFrame | None
     store: Path
+    executor: Any = None
+
+    @contextmanager
+    def venue(self) -> Iterator[dict[str, Any]]:
+        """The arguments that say where runs are made, which is never in the driver itself."""
+        with executor.started(self.executor) as started:
+            workers = self.workers or (1 if started is None else None)
+            yield {"workers": workers, "timeout": self.timeout, "executor": started}
 
     def stored(self) -> tuple[dict[str, Any], list[Any]]:
         """The facts and runs in the store, if there is one yet."""
@@ -38,9 +46,13 @@ class Recipe:
 
 
 @contextmanager
-def opened(path: Path, **overrides: Any) -> Iterator[Recipe]:
+def opened(path: Path, *, needs_simulator: bool = True, **overrides: Any) -> Iterator[Recipe]:
     """The recipe, with the study file's folder as the current one for as long as it is used."""
     file = schema.read(path)
+    if needs_simulator and file.simulator is None:
+        raise ValueError(
+            f"{path}: simulator is missing. Add it, or make the runs yourself with `calib ask`."
+        )
     file = file.model_copy(update={k: v for k, v in overrides.items() if v is not None})
     store = file.store_beside(path)
     with chdir(path.parent):
@@ -62,7 +74,7 @@ def _hidden_modules(error: Exception) -> str:
 
 
 def _recipe(file: schema.StudyFile, store: Path) -> Recipe:
-    simulator = code.simulator(file.simulator, file.timeout)
+    simulator = file.simulator and code.simulator(file.simulator, file.timeout)
     study: dict[str, Any] = {
         "parameters": _parameters(file, simulator),
         "budget": file.budget,
@@ -75,8 +87,10 @@ def _recipe(file: schema.StudyFile, store: Path) -> Recipe:
     names += [study["objective"]] if isinstance(study.get("objective"), str) else []
     earlier = file.earlier and data.runs(file.earlier, names)
     # A command keeps its own time, so that its message can name the run's folder.
-    timeout = file.timeout if file.simulator.command is None else None
-    return Recipe(simulator, study, file.workers, timeout, earlier, store)
+    timeout = file.timeout if file.simulator and file.simulator.command is None else None
+    return Recipe(
+        simulator, study, file.workers, timeout, earlier, store, executor.read(file.executor)
+    )
 
 
 def _parameters(file: schema.StudyFile, simulator: Any) -> dict[str, Any]:

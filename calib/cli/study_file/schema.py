@@ -122,14 +122,15 @@ class Forecast(Section):
 
 class StudyFile(Section):
     budget: int = Field(100, gt=0)
-    workers: int = Field(1, gt=0)
+    workers: int | None = Field(None, gt=0)
     timeout: float | None = Field(None, gt=0)
     seed: int | None = Field(None, ge=0)
     method: str = "auto"
     store: str | None = None
     condition: str | None = None
     earlier: Table | None = None
-    simulator: Simulator
+    executor: Any = None
+    simulator: Simulator | None = None
     parameters: dict[str, Any] | None = None
     observed: Observed | None = None
     scale: Any = None
