@@ -1,14 +1,15 @@
 import argparse
+import os
 import tempfile
 from pathlib import Path
 
 from benchmarks import parallel
-from benchmarks.parallel import memory, recognition, soak, speed
+from benchmarks.parallel import cluster, memory, recognition, soak, speed
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=parallel.__doc__)
-    parser.add_argument("--only", choices=["speed", "soak", "memory", "recognition"])
+    parser.add_argument("--only", choices=["speed", "soak", "memory", "recognition", "cluster"])
     parser.add_argument("--seeds", type=int, default=1)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
@@ -22,6 +23,11 @@ def main() -> None:
         if options.only in (None, "soak"):
             print("\nSoak:", soak.soak(folder / "soak", runs=1000, kills=20))
             print("\nFull disk:", soak.fill_disk(folder / "full", runs=60))
+        if options.only in (None, "cluster"):
+            if "CALIB_SLURM_CONF" not in os.environ:
+                raise SystemExit("First: export CALIB_SLURM_CONF=$(.ci/slurm.sh start)")
+            print("\nOn SLURM:", cluster.Soak(folder / "killed", 200).with_kills(10), flush=True)
+            print("\nDetached:", cluster.Soak(folder / "detached", 200).detached())
 
 
 if __name__ == "__main__":

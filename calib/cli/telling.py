@@ -210,7 +210,7 @@ def _seconds(value: Any) -> float | None:
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float | np.number) and bool(abs(value) < 1e308)
+    return isinstance(value, int | float | np.number) and bool(-1e308 < value < 1e308)
 
 
 def _is_rows(value: Any) -> bool:
