@@ -25,6 +25,7 @@ _FILES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".json")
 _SECONDS_FOR_TURN = 60.0  # as several workers may ask and tell at once
 
 Store = Annotated[Path | None, typer.Option(help="The file that keeps the runs.")]
+TableOption = Annotated[str | None, typer.Option(help="Of the table, if its reader asks.")]
 
 
 def ask(
@@ -90,6 +91,10 @@ def tell(
         str | None, typer.Option(metavar="REASON", help="With --id: that run gave no outputs.")
     ] = None,
     store: Store = None,
+    encoding: TableOption = None,
+    separator: TableOption = None,
+    decimal: TableOption = None,
+    sheet: TableOption = None,
     as_json: output.AsJson = False,
 ) -> None:
     """Store what the runs from `calib ask` returned. After any mistake, nothing is stored."""
@@ -105,8 +110,15 @@ def tell(
             with _opened(study, store) as (_, running):
                 counts = telling.store(running, [telling.Told(number, failure=failed)])
         else:
+            stated = {
+                "encoding": encoding,
+                "separator": separator,
+                "decimal": decimal,
+                "sheet": sheet,
+            }
+            options = {name: value for name, value in stated.items() if value is not None}
             with _on_disk(source) as path, _opened(study, store) as (_, running):
-                counts = telling.store(running, telling.read(path, running, number))
+                counts = telling.store(running, telling.read(path, running, number, options))
         counts |= _counts(running)
         text = "Stored {stored}: {done} of {budget} runs done, {pending} still to be told"
         output.show(text.format_map(counts), counts, as_json)

@@ -17,7 +17,7 @@ from calib.analysis.run_table import BOOKKEEPING, split
 from calib.cli import sheets
 from calib.cli.study_file import data
 from calib.cli.study_file.schema import Table
-from calib.problem.goals.outputs import name_key
+from calib.problem.goals.outputs import by_name, name_key
 from calib.problem.space.space import flatten
 from calib.records.history import Ledger
 from calib.records.reproducing import differences
@@ -41,13 +41,13 @@ class Told:
     inputs: dict[str, Any] = field(default_factory=dict)  # the seed and values, if they came back
 
 
-def read(path: Path, study: calib.Study, number: int | None) -> list[Told]:
+def read(path: Path, study: calib.Study, number: int | None, options: dict[str, Any]) -> list[Told]:
     """Given a run's `number`, the whole file is its outputs."""
     if not path.is_file():
         raise FileNotFoundError(f"There is no file {path}.")
     if path.suffix.lower() != ".json":
         names = [*sheets.example(study), *(split(c)[0] for c in sheets.output_columns(study))]
-        return _from_table(data.runs(Table(file=str(path)), names), study, number)
+        return _from_table(data.runs(Table(file=str(path), **options), names), study, number)
     check_size(path.stat().st_size, MAX_BYTES, "bytes", "Tell fewer runs at a time.")
     try:
         document = json.loads(path.read_bytes())
@@ -142,7 +142,7 @@ def _from_table(table: pd.DataFrame, study: calib.Study, number: int | None) -> 
     table = table[[column for column in table if name_key(column) not in _ROW_NAMES]]
     table = table.dropna(how="all").reset_index(drop=True)
     if number is not None and len(table) > 1:
-        return [Told(number, table)]
+        return [Told(number, _one_run(table, study))]
     if number is not None:
         table = table.assign(id=number)
     if "id" not in table:
@@ -154,7 +154,7 @@ def _from_table(table: pd.DataFrame, study: calib.Study, number: int | None) -> 
     values = table.drop(columns=[*BOOKKEEPING, *labels], errors="ignore")
     is_long = ids.duplicated().any() and not any("[" in column for column in values)
     if is_long:
-        firsts, found = table[~ids.duplicated()], _by_run(values, ids)
+        firsts, found = table[~ids.duplicated()], _by_run(values, ids, study)
     else:
         firsts, found = table, _by_row(values, ids, study)
     return [
@@ -169,16 +169,24 @@ def _from_table(table: pd.DataFrame, study: calib.Study, number: int | None) -> 
     ]
 
 
-def _by_run(values: pd.DataFrame, ids: pd.Series) -> Iterator[pd.DataFrame | None]:
+def _by_run(values: pd.DataFrame, ids: pd.Series, study: calib.Study) -> Iterator[Any]:
     for _, rows in values.groupby(ids, sort=False):
-        yield rows.reset_index(drop=True) if rows.notna().any(axis=None) else None
+        yield _one_run(rows.reset_index(drop=True), study) if rows.notna().any(axis=None) else None
+
+
+def _one_run(rows: pd.DataFrame, study: calib.Study) -> Any:
+    """An output that is one number stands in one of the run's rows, or alike in all."""
+    wanted = set(sheets.output_columns(study))
+    single = [name for name in rows if name in wanted and rows[name].nunique() == 1]
+    numbers = {name: rows[name].dropna().iloc[0] for name in single}
+    return by_name(rows.drop(columns=single)) | numbers if single else rows
 
 
 def _by_row(values: pd.DataFrame, ids: pd.Series, study: calib.Study) -> Iterator[Any]:
     wanted = [column for column in sheets.output_columns(study) if column in values]
     is_filled = (values[wanted] if wanted else values).notna().any(axis=1)
-    for column in wanted:
-        for row, cell in values[column].items():
+    for column, cells in values[wanted].select_dtypes(exclude="number").items():
+        for row, cell in cells.items():
             if isinstance(cell, str) and pd.isna(pd.to_numeric(cell, errors="coerce")):
                 raise _mistake(ids[row], f"has {column} = {cell!r}, which is no number. Correct it")
     history = study.history()

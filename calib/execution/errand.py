@@ -6,6 +6,7 @@ import secrets
 import threading
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -87,14 +88,13 @@ def _cores_on_dask() -> int | None:
     import psutil
     from distributed import get_worker
 
-    if (cores := threads.job_cores()) is None:
+    if (cores := threads.job_cores()) is None or os.environ.get("OMP_NUM_THREADS", "1") != "1":
         return None
     worker, processes = get_worker(), 1
     if worker.nanny:  # whose process has started all of the job's workers
-        nanny = psutil.Process(os.getppid())
-        if "OMP_NUM_THREADS" in nanny.environ():  # so the limit is the user's
-            return None
-        processes = sum("--multiprocessing-fork" in one.cmdline() for one in nanny.children())
+        siblings = psutil.Process(os.getppid()).children()
+        with suppress(psutil.Error):  # one of them has just ended
+            processes = sum("--multiprocessing-fork" in one.cmdline() for one in siblings)
     return max(cores // (max(processes, 1) * worker.state.nthreads), 1)
 
 
