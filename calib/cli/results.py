@@ -109,7 +109,7 @@ def while_detached(path: Path, jobs: calib.Detached) -> tuple[dict[str, Any], st
 
     with closing(Store(path, writing=False)) as store:
         facts, counts = store.glance(["budget", "standing", "notes", "watch"])
-    remarks = Remarks(notes=[*stored_notes(facts), str(jobs)])
+    remarks = Remarks(None, None, [*stored_notes(facts), str(jobs)])
     found = _standing(path, facts["budget"], counts, facts.get("standing"), False, remarks)
     text = f"{found['done']} of {found['budget']} runs done. {jobs} Repeat the command to go on."
     return found, text
