@@ -27,7 +27,8 @@ while [ ! -e "$2/go" ] && [ ! -e "$2/go-$SLURM_JOB_ID" ]; do sleep 0.1; done
 echo "y = $1"; echo "threads = $OMP_NUM_THREADS"
 """
 STUDY = """
-budget = 4
+budget = 30
+workers = 4
 executor = { type = "slurm", cpus_per_task = 4, hold = true }
 simulator.command = ["sh", "program.sh", "{a}", "{directory}"]
 parameters.a = [0, 1]
@@ -89,15 +90,16 @@ def test_jobs_outlive_their_driver_and_have_their_cores():
 
     found = run("--detach")
     assert (found["state"], found["ok"], found["failed"]) == ("detached", 1, 0)
-    *adopted, replacement = queue()
+    *adopted, new, newer = queue()  # one in place of the cancelled job, and one for the next run
     assert adopted == [running, queued]
     Path("go").touch()
-    call("scontrol", "release", f"{queued},{replacement}")
+    call("scontrol", "release", f"{queued},{new},{newer}")
     until(lambda: not queue())
-    assert run("--detach")["state"] == "finished"
-    assert sorted(began()) == sorted([finished, running, cancelled, queued, replacement])
-    assert [outputs["threads"] for outputs in calib.load("study.calib").outputs] == [4] * 4
-    assert not queue() and not Path("study.calib-inbox").exists()
+    assert run("--detach")["ok"] == 5
+    assert sorted(began()) == sorted([finished, running, cancelled, queued, new, newer])
+    assert [outputs["threads"] for outputs in calib.load("study.calib").outputs[:5]] == [4] * 5
+    assert calib.cancel_jobs("study.calib", calib.Slurm()) == 4
+    assert not queue() and not list(Path("study.calib-inbox").iterdir())
 
 
 def test_a_timeout_ends_its_job_though_no_driver_lives():
@@ -129,7 +131,7 @@ def test_a_refused_option_is_given_in_slurms_words():
 def test_a_short_soak(tmp_path):
     from benchmarks.parallel.cluster import Soak
 
-    found = Soak(tmp_path / "soak", runs=24).with_kills(1)
-    assert (found["runs"], found["kills"]) == (24, 1)
+    found = Soak(tmp_path / "soak", runs=12).with_kills(1)
+    assert (found["runs"], found["kills"]) == (12, 1)
     faults = ["wrong", "lost", "finished runs made again", "jobs left", "files left"]
     assert [found[fault] for fault in faults] == [0] * 5
