@@ -74,7 +74,8 @@ class Job:
         if made := receipts.read(self.receipt):
             return Finished(trial, made[0], None, made[1])
         if failed := receipts.read(self.failure):
-            return Finished(trial, None, failed[0] + self.last_words(), failed[1])
+            # The cause comes last, as in a traceback, since a summary shows that line.
+            return Finished(trial, None, f"{self.last_words()}\n{failed[0]}".lstrip(), failed[1])
         return None
 
     def last_words(self) -> str:

@@ -123,7 +123,7 @@ def test_every_end_of_a_run_is_recorded_by_its_job(monkeypatch):
     assert ended["return"].outputs == ("3", "2")
     assert "KeyError: 'oops'" in ended["raise"].failure and "chatter" in ended["raise"].failure
     assert "exit status -9" in ended["crash"].failure
-    assert "timeout of 1 s" in ended["hang"].failure
+    assert ended["hang"].failure.endswith("timeout of 1 s.")
     assert "returned None" in ended["none"].failure
     assert (submitted(), queued(), list(Path("calib-runs").iterdir())) == (5, [], [])
 
@@ -189,7 +189,7 @@ def test_a_job_that_is_ended_is_run_again_until_that_looks_like_its_runs_doing(m
 
     monkeypatch.setattr(on_scheduler, "MOST_ATTEMPTS", 2)
     first, second = calibrate(pre_empted).records
-    assert first.failure.startswith("The run's job was lost or cancelled 2 times")
+    assert first.failure.endswith("The run's job was lost or cancelled 2 times.")
     assert second.status == "ok" and submitted() == 4
 
 
@@ -328,6 +328,20 @@ def test_dask_from_a_study_file_finds_its_model_and_gets_the_jobs_cores(monkeypa
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "8")
     assert command("run", "project/study.toml")["ok"] == 1
     assert calib.load("project/study.calib").outputs == [{"y": 14}]
+
+
+@pytest.mark.parametrize(
+    ("output", "option"),
+    [
+        ("*** JOB 487 ON vm CANCELLED AT 2027-01-02T12:59:09 DUE TO TIME LIMIT ***", "time."),
+        ("Detected 1 oom_kill event in StepId=9.batch. Some of the step tasks have been", "mem."),
+        ("*** JOB 486 ON vm CANCELLED AT 2027-01-02T12:57:59 DUE TO JOB REQUEUE ***", None),
+        ("*** JOB 483 ON vm CANCELLED AT 2027-01-02T12:57:42 DUE TO NODE FAILURE, SEE", None),
+    ],
+)
+def test_only_a_jobs_own_limits_fail_its_run(output, option):
+    failure = calib.Slurm().limit_passed(f"slurmstepd-vm: error: {output}")
+    assert (failure and failure.split()[-1]) == option
 
 
 def test_detaching_needs_a_named_store():
