@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import sys
+import threading
 import time
 from contextlib import closing
 from pathlib import Path
@@ -229,6 +230,21 @@ def test_a_fault_of_the_set_up_stops_the_study_and_fails_no_run():
         calibrate(budget=1, executor=calib.Scheduler("true", "no-such-command", "true"))
     Path("full").unlink()
     assert calibrate(budget=1).records[0].status == "ok"
+
+
+def test_ctrl_c_leaves_jobs_to_the_next_driver(monkeypatch, caplog):
+    def ctrl_c(self, *others):
+        if not others:
+            raise KeyboardInterrupt
+
+    Path("hold").touch()
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(on_scheduler.OnScheduler, "wait", ctrl_c)
+        calibrate()
+    assert "2 jobs are left on the cluster" in caplog.text and queued() == ["1", "2"]
+    threading.Timer(0.3, Path("hold").absolute().unlink).start()
+    calibrate()
+    assert (statuses(), submitted()) == (["ok"] * 2, 2)
 
 
 def test_a_study_in_memory_takes_its_jobs_with_it():
