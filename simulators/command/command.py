@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import tempfile
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,9 @@ from .printed import OutputError
 from .values import Filler, leaves, plain, replaced
 
 _SAFE_IN_SHELL = re.compile(r"[\w.+,:/@=-]+")
+_LEAST_SECONDS = 0.001  # left for a later command, since a timeout of zero would mean none
 
+Line = str | Sequence[str]
 OutputEntry = str | Mapping[str, Any]
 
 
@@ -35,16 +38,17 @@ class Command:
     Args:
         command: The program and its arguments, which may hold `{name}`, `{seed}` and
             `{directory}`. A string is split into words.
+        commands: In place of `command`, several to run in turn in the same folder.
         templates: For each input file, its template: a PEST template, or text with `{name}`.
         json_file: A file to write the parameters and the seed to, as a JSON object.
         dakota_file: A file to write the parameters to, in Dakota's format.
-        stdin: A file in the run's folder to give the program as its standard input.
+        stdin: A file in the run's folder to give the (first) program as its standard input.
         copy: Files and folders to copy into each run's folder.
         outputs: `"stdout"`, a file's name, a mapping with `file` and any of `format`, `names`,
             `index`, `instructions` and `gaps`, or a list of those.
         env: More environment variables, whose values may hold placeholders.
         shell: Whether `command` is a line for the system's shell.
-        timeout: Seconds after which the program, and all that it started, is stopped.
+        timeout: Seconds after which the run, and all that it started, is stopped.
         directory: Where relative paths start.
         runs_directory: Where runs' folders are made.
         keep: Whether to keep the folders of successful runs too.
@@ -52,8 +56,9 @@ class Command:
 
     def __init__(
         self,
-        command: str | Sequence[str],
+        command: Line | None = None,
         *,
+        commands: Sequence[Line] | None = None,
         templates: Mapping[str, str] | None = None,
         json_file: str | None = None,
         dakota_file: str | None = None,
@@ -67,8 +72,9 @@ class Command:
         runs_directory: str | os.PathLike[str] = f"{RUNS}/folders",
         keep: bool = False,
     ) -> None:
-        _check(command, templates, shell, timeout)
-        self.command = command if isinstance(command, str) else [str(word) for word in command]
+        self.commands = _lines(command, commands, shell)
+        self.command = self.commands[0] if len(self.commands) == 1 else self.commands
+        _check(templates, timeout)
         self.shell, self.timeout, self.keep = shell, timeout, keep
         self.directory = Path(directory).resolve()
         self.runs_directory = self.directory / runs_directory
@@ -89,7 +95,9 @@ class Command:
         self._outputs = [Output(entry, self.directory) for entry in entries or ["stdout"]]
         copy = [copy] if isinstance(copy, str) else copy
         self._files = Files(self.directory, copy, self._made(), self.runs_directory)
-        self._words = self._locate()
+        if self.stdin:
+            self._files.argument(self.stdin, in_shell=True)
+        self._words = [self._locate(line) for line in self.commands]
 
     def _made(self) -> set[str]:
         """The files that each run makes anew."""
@@ -103,16 +111,14 @@ class Command:
                 )
         return set(made)
 
-    def _locate(self) -> list[str]:
+    def _locate(self, line: Line) -> list[str]:
         """The command's words, with the user's files found; a shell's line stays as it is."""
-        if self.stdin:
-            self._files.argument(self.stdin, in_shell=True)
         if self.shell:
-            for word in re.findall(r"""[^\s;&|<>()"']+|"[^"]*"|'[^']*'""", str(self.command)):
+            for word in re.findall(r"""[^\s;&|<>()"']+|"[^"]*"|'[^']*'""", str(line)):
                 named = word.strip("\"'").replace("{directory}", str(self.directory))
                 self._files.argument(named, in_shell=True)
             return []
-        words = split(self.command) if isinstance(self.command, str) else self.command
+        words = split(line) if isinstance(line, str) else list(line)
         words = [word.replace("{directory}", str(self.directory)) for word in words]
         program = self._files.program(words[0], self.env.get("PATH"))
         return [program, *map(self._files.argument, words[1:])]
@@ -153,13 +159,11 @@ class Command:
 
     def __call__(self, params: Mapping[str, Any], seed: int = 0) -> Any:
         """Run once. The result is a dict of outputs, or the numbers alone if they have no name."""
-        command, env, inputs = self._prepare(plain(params), int(seed))
-        folder = self._make_folder(inputs, seed)
-        if isinstance(command, list):
-            command[0] = str(folder / command[0])  # matters only where the program is a copy
-        outcome = process.run(command, folder, env, self.stdin, self.timeout)
-        if outcome.status != 0:
-            raise _failure(str(outcome), folder, outcome)
+        commands, env, inputs = self._prepare(plain(params), int(seed))
+        self.runs_directory.mkdir(parents=True, exist_ok=True)
+        folder = Path(tempfile.mkdtemp(prefix=f"seed-{seed}-", dir=self.runs_directory))
+        self._fill_folder(folder, inputs)
+        outcome = self._run(commands, folder, env)
         try:
             outputs = self._read(folder)
         except OutputError as error:
@@ -168,27 +172,52 @@ class Command:
             shutil.rmtree(folder, ignore_errors=True)
         return outputs
 
-    def _make_folder(self, inputs: Mapping[str, str], seed: int) -> Path:
-        self.runs_directory.mkdir(parents=True, exist_ok=True)
-        folder = Path(tempfile.mkdtemp(prefix=f"seed-{seed}-", dir=self.runs_directory))
+    def write(
+        self, params: Mapping[str, Any], folder: str | os.PathLike[str], seed: int = 0
+    ) -> list[list[str] | str]:
+        """Make `folder` as a run would find it, and return the commands that it would run there."""
+        commands, _, inputs = self._prepare(plain(params), int(seed))
+        self._fill_folder(Path(folder).resolve(), inputs)
+        return commands
+
+    def _run(
+        self, commands: list[list[str] | str], folder: Path, env: Mapping[str, str]
+    ) -> process.Outcome:
+        """Each command in turn, within one timeout. The last one's logs have the usual names."""
+        started, left = time.monotonic(), self.timeout
+        for number, command in enumerate(commands, 1):
+            if isinstance(command, list):
+                command[0] = str(folder / command[0])  # matters only where the program is a copy
+            outcome = process.run(command, folder, env, self.stdin if number == 1 else None, left)
+            if outcome.status != 0:
+                which = f"Command {number}, {self.commands[number - 1]!r:.200}, failed. "
+                raise _failure(f"{which * (len(commands) > 1)}{outcome}", folder, outcome)
+            for log in (process.STDOUT, process.STDERR) if number < len(commands) else ():
+                if (folder / log).exists():
+                    (folder / log).replace(folder / f"{number}.{log}")
+            if self.timeout is not None:
+                left = max(self.timeout - (time.monotonic() - started), _LEAST_SECONDS)
+        return outcome
+
+    def _fill_folder(self, folder: Path, inputs: Mapping[str, str]) -> None:
         self._files.copy_to(folder)
         for path in (folder / output.file for output in self._outputs):
             path.parent.mkdir(parents=True, exist_ok=True)
             path.unlink(missing_ok=True)  # where case is ignored, OUT.CSV was copied as out.csv
         for name, text in inputs.items():
             write_text(folder / name, text)
-        return folder
 
     def _prepare(
         self, values: dict[str, Any], seed: int
-    ) -> tuple[list[str] | str, dict[str, str], dict[str, str]]:
-        """The command, its environment and the text of each input file."""
+    ) -> tuple[list[list[str] | str], dict[str, str], dict[str, str]]:
+        """The commands, their environment and the text of each input file."""
         if "seed" in values:
             raise ValueError("A parameter is named 'seed', as the run's own seed is. Rename it.")
         fields, rounded = self._fit(values, seed)
         values = replaced(values, rounded)
         filler = Filler({"directory": str(self.directory), **values, "seed": seed})
-        command = self._fill_command(filler)
+        lines = zip(self.commands, self._words, strict=True)
+        commands = [self._fill_command(filler, line, words) for line, words in lines]
         env = {name: filler.fill(value, f"env {name}") for name, value in self.env.items()}
         inputs = {
             target: self._pest[target].fill(fields)
@@ -208,17 +237,14 @@ class Command:
                 f"The parameter {unused[0]!r} never reaches the program. Put {{{unused[0]}}} in "
                 "the command or a template, or set json_file or dakota_file."
             )
-        return command, env, inputs
+        return commands, env, inputs
 
-    def _fill_command(self, filler: Filler) -> list[str] | str:
+    def _fill_command(self, filler: Filler, line: Line, words: list[str]) -> list[str] | str:
         command: list[str] | str
         if self.shell:
-            command = filler.fill(str(self.command), "The command")
+            command = filler.fill(str(line), "The command")
         else:
-            command = [
-                self._words[0],
-                *(a for word in self._words[1:] for a in filler.arguments(word)),
-            ]
+            command = [words[0], *(a for word in words[1:] for a in filler.arguments(word))]
         # No quoting is safe in every place on a line, and Windows runs batch files in its shell.
         if self.shell or command[0].lower().endswith((".bat", ".cmd")):
             for name in filler.used - {"directory"}:
@@ -241,11 +267,24 @@ class Command:
         return outputs[UNNAMED] if list(outputs) == [UNNAMED] else outputs
 
 
-def _check(command: Any, templates: Any, shell: Any, timeout: Any) -> None:
-    if not isinstance(command, str | list | tuple) or not "".join(map(str, command)).strip():
-        raise ValueError(f"command is {command!r}, but must be like ['./model', '{{beta}}'].")
-    if not isinstance(shell, bool) or (shell and not isinstance(command, str)):
-        raise ValueError("shell must be true or false, and if true the command must be one string.")
+def _lines(command: Any, commands: Any, shell: Any) -> list[Line]:
+    if commands is not None and (
+        command is not None or not isinstance(commands, list | tuple) or not commands
+    ):
+        raise ValueError("commands takes the place of command, as a list like ['./mesh', './run'].")
+    for line in commands or [command]:
+        if not isinstance(line, str | list | tuple) or not "".join(map(str, line)).strip():
+            raise ValueError(f"command is {line!r}, but must be like ['./model', '{{beta}}'].")
+        if not isinstance(line, str) and any(isinstance(word, list | tuple) for word in line):
+            raise ValueError(f"command is {line!r:.200}. For several in turn, use commands.")
+        if not isinstance(shell, bool) or (shell and not isinstance(line, str)):
+            raise ValueError(
+                "shell must be true or false, and if true the command must be one string."
+            )
+    return [one if isinstance(one, str) else [*map(str, one)] for one in commands or [command]]
+
+
+def _check(templates: Any, timeout: Any) -> None:
     if not isinstance(templates, Mapping | None):
         raise ValueError(
             f"templates is {templates!r}, but must be like {{'model.in': 'model.tpl'}}."

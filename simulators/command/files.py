@@ -80,7 +80,8 @@ class Files:
             return
         yield target.as_posix(), source
         for child in sorted(source.iterdir()) if source.is_dir() else ():
-            if not any(fnmatch(child.name, pattern) for pattern in _NEVER_COPIED):
+            is_report = child.suffix == ".html" and child.with_suffix(".calib").exists()
+            if not is_report and not any(fnmatch(child.name, one) for one in _NEVER_COPIED):
                 yield from self._walk(child, target / child.name)
 
     def program(self, word: str, search_path: str | None) -> str:
@@ -119,8 +120,11 @@ class Files:
         return str(source)
 
     def copy_to(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
         for name, source in self.copies.items():
             target = folder / name
+            if source.is_relative_to(folder):  # an earlier copy is not copied into itself
+                continue
             (target if source.is_dir() else target.parent).mkdir(parents=True, exist_ok=True)
             if source.is_file():
                 shutil.copy(source, target)

@@ -15,19 +15,22 @@ from .._checks import unknown
 from ..tables import TableError, match_columns, read_table
 from ..tables.names import name_key
 from ..tables.options import MAX_BYTES, Options, check
-from . import dakota, free_text, pest_instructions
+from . import dakota, free_text, pest_instructions, xml_rows
 from .files import inside, read_text
 from .printed import OutputError
 from .process import STDOUT
+from .selection import Selection
 
 _KEYS = {  # by format, beside "file", "format" and "gaps"
     "text": ("names", "decimal", "separator"),
     "json": ("names",),
-    "table": ("names", "index", *Options.__annotations__),
+    "table": ("names", "index", "where", "sum", *Options.__annotations__),
+    "xml": ("element", "names", "index", "where", "sum", "text"),
     "pest": ("instructions", "additional_ins_delimiters"),
     "dakota": ("names",),
 }
 _SUFFIXES = {".json": "json", **dict.fromkeys((".csv", ".tsv", ".xlsx", ".parquet"), "table")}
+_IMPLIED = {"instructions": "pest", "element": "xml"}
 _INDEX_NAMES = {"t", "time", "step", "tick", "hour", "day", "week", "month", "year", "age", "index"}
 
 
@@ -39,11 +42,15 @@ class Output:
         file = settings.get("file", "stdout")
         self.file = STDOUT if file == "stdout" else inside(file, "An output file")
         usual = _SUFFIXES.get(Path(self.file).suffix.lower(), "text")
-        self.format = settings.get("format", "pest" if "instructions" in settings else usual)
+        usual = next((_IMPLIED[key] for key in _IMPLIED if key in settings), usual)
+        self.format = settings.get("format", usual)
         self.format = {"csv": "table", "tsv": "table"}.get(self.format, self.format)
         self.names, self.index = _listed(settings.get("names")), _listed(settings.get("index"))
         self.options: Any = {k: v for k, v in settings.items() if k in Options.__annotations__}
         self._check(file)
+        self.selection = Selection(settings.get("where", {}), settings.get("sum", {}))
+        if self.selection.sums and self.names:
+            raise ValueError(f"The output {file!r} has both 'names' and 'sum'. Drop 'names'.")
         if self.format == "pest":
             source = settings["instructions"]
             self.instructions = pest_instructions.parse(read_text(directory, source), source)
@@ -56,7 +63,7 @@ class Output:
             raise ValueError(
                 f"In the {self.format} output {file!r}: {unknown('setting', key, keys, len(keys))}"
             )
-        needed = {"pest": "instructions", "dakota": "names"}.get(self.format)
+        needed = {"pest": "instructions", "dakota": "names", "xml": "element"}.get(self.format)
         if needed and not self.settings.get(needed):
             raise ValueError(f"The {self.format} output {file!r} needs {needed!r}.")
         check(self.options)
@@ -68,7 +75,8 @@ class Output:
                 raise OutputError("the program did not write this file.")
             if path.stat().st_size > MAX_BYTES:
                 raise OutputError(f"it is larger than the limit of {MAX_BYTES:,} bytes.")
-            outputs = self._table(path) if self.format == "table" else self._from_text(path)
+            in_rows = self.format in ("table", "xml")
+            outputs = self._table(path) if in_rows else self._from_text(path)
             if not outputs:
                 raise OutputError("it holds no numbers.")
             for name, value in outputs.items():
@@ -123,18 +131,37 @@ class Output:
                     raise OutputError(f"output {name!r} is {shown}, not numbers.") from None
         return outputs
 
-    def _table(self, path: Path) -> dict[str, Any]:
-        frame = read_table(path, **{"numbers": self.names, **self.options})
+    def _rows(self, path: Path) -> pd.DataFrame:
+        """The selected rows, with columns spelled as the settings spell them."""
+        numbers = self.names or self.selection.summed
+        wanted = [*self.index, *numbers, *self.selection.conditions]
+        if self.format == "xml":
+            element, text = self.settings["element"], self.options.get("text", ())
+            frame, empty = xml_rows.read(path, element, wanted, numbers, text), f"no <{element}>"
+        else:
+            frame = read_table(path, **{"numbers": numbers, **self.options})
+            empty = "a header but no rows"
+        if not frame.empty:
+            empty = "no row that meets 'where'"
+        frame = self.selection.rows(frame.rename(columns=match_columns(frame, wanted)))
         if frame.empty and not (self.index and self.settings.get("gaps")):
-            raise OutputError("there is a header but no rows.")
-        frame = frame.rename(columns=match_columns(frame, [*self.index, *self.names]))
+            raise OutputError(f"there is {empty}.")
+        return frame
+
+    def _table(self, path: Path) -> dict[str, Any]:
+        frame = self._rows(path)
+        if self.selection.sums:
+            return self.selection.totals(frame, self.index)
         index = self.index if "index" in self.settings else self._usual_index(frame)
         if index:
             frame = frame.set_index(index)
             if frame.index.has_duplicates:
                 twice = frame.index[frame.index.duplicated()].tolist()[0]
-                raise OutputError(f"{index} is {twice!r} in several rows. Name more in 'index'.")
-        labels = [] if self.names else [name for name in frame if frame[name].dtype.kind == "O"]
+                raise OutputError(
+                    f"{index} is {twice!r} in several rows. Name more in 'index', or use 'sum'."
+                )
+        unnamed = self.format == "table" and not self.names
+        labels = [name for name in frame if frame[name].dtype.kind == "O"] if unnamed else []
         if overflowed := [n for n in labels if frame[n].str.contains("**", regex=False).any()]:
             read_table(path, **{**self.options, "numbers": overflowed})  # raises, naming the line
         names = self.names or [name for name in frame if frame[name].dtype.kind in "iufb"]

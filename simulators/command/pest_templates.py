@@ -30,19 +30,19 @@ class Template:
                     f"but the line is {line.strip()[:80]!r}."
                 )
         self.parts = body.split(first[1])
-        if any(name.lower() == "seed" and width < _SEED_DIGITS for name, width in self.fields()):
+        self.fields = [(field.strip(), len(field) + 2) for field in self.parts[1::2]]
+        if any(name.lower() == "seed" and width < _SEED_DIGITS for name, width in self.fields):
             raise ValueError(f"{source}: make the field for seed {_SEED_DIGITS} characters wide.")
 
-    def fields(self) -> list[tuple[str, int]]:
-        return [(field.strip(), len(field) + 2) for field in self.parts[1::2]]
-
-    def names(self, known: Iterable[str]) -> list[str]:
+    def names(self, known: Mapping[str, Any]) -> list[str]:
         """The parameter that each field stands for; letter case counts only to break a tie."""
+        if all(field in known for field, _ in self.fields):
+            return [field for field, _ in self.fields]
         by_case: dict[str, list[str]] = {}
         for name in known:
             by_case.setdefault(name.casefold(), []).append(name)
         names = []
-        for field, _ in self.fields():
+        for field, _ in self.fields:
             alike = by_case.get(field.casefold(), [])
             if field not in alike and len(alike) != 1:
                 problem = unknown("parameter", field, alike or (one[0] for one in by_case.values()))
@@ -52,7 +52,7 @@ class Template:
 
     def fill(self, texts: Mapping[str, str]) -> str:
         parts = list(self.parts)
-        fields = zip(self.names(texts), self.fields(), strict=True)
+        fields = zip(self.names(texts), self.fields, strict=True)
         parts[1::2] = [texts[name].rjust(width) for name, (_, width) in fields]
         return "".join(parts)
 
@@ -61,7 +61,7 @@ def fitted(templates: Iterable[Template], values: Mapping[str, Any]) -> dict[str
     """The text of each value that has a field, set by its narrowest field in any template."""
     narrowest: dict[str, tuple[int, str]] = {}
     for template in templates:
-        for name, (_, width) in zip(template.names(values), template.fields(), strict=True):
+        for name, (_, width) in zip(template.names(values), template.fields, strict=True):
             field = (width, template.source)
             narrowest[name] = min(field, narrowest.get(name, field))
     texts = {}
