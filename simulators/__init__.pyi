@@ -4,6 +4,7 @@ from .evacuation.scenario import Evacuation as Evacuation
 from .hymod import Hymod as Hymod
 from .influenza.model import Influenza as Influenza
 from .outbreak import Outbreak as Outbreak
+from .project import Project as Project
 from .schedules import Schedules as Schedules
 from .tables import TableError as TableError
 from .tables import match_columns as match_columns

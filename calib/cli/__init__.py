@@ -2,7 +2,7 @@
 
 import typer
 
-from calib.cli import asking, check, compare, forecast, init, jobs, posterior, results, run
+from calib.cli import asking, best, check, compare, forecast, init, jobs, posterior, results, run
 from calib.cli.demo import demo
 from calib.cli.schedules import schedules
 
@@ -14,6 +14,7 @@ app.command()(jobs.cancel)
 app.command()(asking.ask)
 app.command()(asking.tell)
 app.command()(results.status)
+app.command()(best.best)
 app.command()(results.export)
 app.command()(results.report)
 app.command()(posterior.posterior)

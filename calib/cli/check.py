@@ -31,7 +31,9 @@ def check(study: output.StudyPath = output.STUDY, as_json: output.AsJson = False
 
 
 def _examine(recipe: Recipe, venue: Venue) -> dict[str, Any]:
+    from calib.report import project
     from calib.study.earlier import add_earlier
+    from simulators import Project
 
     with _study(recipe) as study:
         trial = study.ask()  # before the earlier runs, so that it is the starting point
@@ -47,6 +49,10 @@ def _examine(recipe: Recipe, venue: Venue) -> dict[str, Any]:
             found["notes"].append("The trial run missed the condition, so it has no loss.")
         losses = study.history().losses
         found |= {"loss": losses[0] if len(losses) else None, "outputs": _outputs(study)}
+        if isinstance(recipe.simulator, Project):
+            found["notes"][:0] = recipe.simulator.notes
+            for outcome in study.history().outcomes:
+                found |= project.phi(study.history(), outcome)
     return {"params": trial.params, "seed": trial.seed, "seconds": finished.seconds, **found}
 
 
@@ -115,7 +121,8 @@ def _text(found: dict[str, Any]) -> str:
     )
     lines += ["", table, ""]
     if found["loss"] is not None:
-        lines.append(f"Its loss is {found['loss']:.4g}.")
+        phi = f", and its phi {found['phi']:.4g}" if "phi" in found else ""
+        lines.append(f"Its loss is {found['loss']:.4g}{phi}.")
     if found["earlier_runs"]:
         lines.append(f"{found['earlier_runs']} earlier runs were read.")
     lines += [f"Note: {note}" for note in found["notes"]]

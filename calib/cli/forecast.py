@@ -86,7 +86,7 @@ def _forecast(
                 recipe.simulator,
                 draws,
                 scenarios=scenarios or None,
-                outputs=section.outputs,
+                outputs=section.outputs or recipe.forecasts,
                 condition=recipe.study["condition"],
                 **where,
             )

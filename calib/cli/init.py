@@ -16,6 +16,9 @@ def init(
     where: Annotated[
         Path, typer.Argument(metavar="[FOLDER]", help="A folder, or the study file's own name.")
     ] = Path(),
+    control: Annotated[
+        Path | None, typer.Option("--from", help="A PEST control file to state as a study file.")
+    ] = None,
     as_json: output.AsJson = False,
 ) -> None:
     """Write a commented study file, with a small model and observations to try it on."""
@@ -23,19 +26,29 @@ def init(
         study = where if where.suffix.lower() == ".toml" else where / output.STUDY
         if study.exists():
             raise FileExistsError(f"{study} exists, and was left as it is. Choose another name.")
-        starter = files("calib.cli") / "starter"
-        texts = {
-            study.with_name(name): (starter / name).read_text()
-            for name in ("example_model.py", "example_observations.csv")
-        }
-        texts[study] = (starter / "study.toml").read_text().replace('"python"', _python())
-        written = [path for path in texts if not path.exists()]
-        study.parent.mkdir(parents=True, exist_ok=True)
-        for path in written:
-            path.write_text(texts[path], encoding="utf-8")
-        lines = [f"Wrote {path}" for path in written]
+        if control is None:
+            written, notes = _starter(study), list[str]()
+        else:
+            from calib.cli.from_pest import convert
+
+            written, notes = convert(control, study)
+        lines = [*(f"Wrote {path}" for path in written), *(f"Note: {note}" for note in notes)]
         lines.append(f"Next: calib check {study}, then calib run {study}")
-        output.show("\n".join(lines), {"study": study, "written": written}, as_json)
+        output.show("\n".join(lines), {"study": study, "written": written, "notes": notes}, as_json)
+
+
+def _starter(study: Path) -> list[Path]:
+    starter = files("calib.cli") / "starter"
+    texts = {
+        study.with_name(name): (starter / name).read_text()
+        for name in ("example_model.py", "example_observations.csv")
+    }
+    texts[study] = (starter / "study.toml").read_text().replace('"python"', _python())
+    written = [path for path in texts if not path.exists()]
+    study.parent.mkdir(parents=True, exist_ok=True)
+    for path in written:
+        path.write_text(texts[path], encoding="utf-8")
+    return written
 
 
 def _python() -> str:

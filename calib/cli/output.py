@@ -14,9 +14,11 @@ import typer
 from calib.support.errors import OutputMismatch, SimulatorError, StoreError
 
 SIMULATOR_FAILED, BAD_INPUT, STORE_REFUSED, INTERRUPTED = 1, 2, 3, 130
-STUDY = Path("study.toml")
+STUDY, STUDY_FILES = Path("study.toml"), (".toml", ".pst")
 
-StudyPath = Annotated[Path, typer.Argument(metavar="STUDY", help="A study file.")]
+StudyPath = Annotated[
+    Path, typer.Argument(metavar="STUDY", help="A study file, or a PEST control file.")
+]
 StorePath = Annotated[Path, typer.Argument(metavar="STORE", help="A store, or its study file.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the file if it exists.")]
@@ -65,7 +67,7 @@ def to_json(document: Mapping[str, Any]) -> str:
 
 
 def store_of(path: Path) -> Path:
-    if path.suffix.lower() != ".toml":
+    if path.suffix.lower() not in STUDY_FILES:
         return path
     from calib.cli.study_file import schema
 

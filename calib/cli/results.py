@@ -95,11 +95,14 @@ def conclude(result: calib.Result) -> tuple[dict[str, Any], str]:
 
 def standing(result: calib.Result, remarks: Remarks | None = None) -> dict[str, Any]:
     """A study's state, counts and best point, for scripts."""
+    from calib.report.project import figures
+
     verdict, remarks = result.verdict, remarks or _remarks(result)
     counts = Counter((run.kind, run.status) for run in result.records)
     best = None if verdict is None else {"best": verdict.params, "loss": verdict.loss}
     confirmed = bool(verdict and verdict.runs)
-    return _standing(result.store, result.settings["budget"], counts, best, confirmed, remarks)
+    found = _standing(result.store, result.settings["budget"], counts, best, confirmed, remarks)
+    return found | figures(result)
 
 
 def while_detached(path: Path, jobs: calib.Detached) -> tuple[dict[str, Any], str]:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from calib.emulation.frame import wide_ranges
+from calib.problem.space.bounded import BoundedNormal
 from calib.problem.space.space import flatten
 from calib.support.arrays import Array
 
@@ -27,7 +28,13 @@ def has_bounds(space: Space) -> Array:
     bounded = space.flat & ~space.normal
     for columns, _ in space.allocations:  # nothing, or all that a group can take, is usual
         bounded[columns] = False
+    bounded[list(_bounded_normals(space))] = True
     return bounded
+
+
+def _bounded_normals(space: Space) -> dict[int, BoundedNormal]:
+    blocks = ((block.columns.start, block.parameter) for block in space.blocks)
+    return {column: one for column, one in blocks if isinstance(one, BoundedNormal)}
 
 
 def judge(result: Record, likelihood: Likelihood | None, misfits: bool) -> pd.DataFrame:
@@ -41,6 +48,8 @@ def judge(result: Record, likelihood: Likelihood | None, misfits: bool) -> pd.Da
     space = result.history.space
     point, wide, bounded = space.encode(result.best), wide_ranges(space), has_bounds(space)
     bottom, top = space.snap(np.outer([0.0, 1.0], np.ones(space.dimension)))
+    for column, prior in _bounded_normals(space).items():
+        bottom[column], top[column] = prior.ends()
 
     def ends(point: Array, slack: Array | float = 0.0) -> tuple[Array, Array]:
         low = point <= bottom + np.where(wide, 0, _AT_END + slack)
@@ -52,6 +61,7 @@ def judge(result: Record, likelihood: Likelihood | None, misfits: bool) -> pd.Da
         mode, spread = space.snap(likelihood.mode[None])[0], _spread(likelihood)
         # A misfit widens every interval, and a range that is too narrow may be its very cause.
         held = misfits | (spread < _HELD)
+        held |= space.normal & (abs(point - 0.5) > space.spread)  # against a bounded normal's pull
         pressed &= misfits | (held & (abs(mode - point) <= spread * space.spread + _AT_END))
         if result.history.noisy:
             below, above = (end & held for end in ends(mode, _BESIDE * spread * space.spread))

@@ -80,13 +80,14 @@ def allocated(result: Record) -> list[str]:
 
 def _prior(described: dict[str, Any]) -> str:
     kind, options = described["type"], {k: v for k, v in described.items() if k != "type"}
-    if kind in ("real", "integer"):
+    if kind in ("real", "integer", "bounded normal"):
         notes = [
             f"{setting(options['low'])} to {setting(options['high'])}",
             "whole numbers" if kind == "integer" else "",
             "log scale" if options.get("log") else "",
             f"{options['size']} values" if options.get("size") else "",
             f"starting at {setting(options['start'])}" if "start" in options else "",
+            f"normal about that with sd {setting(options['sd'])}" if "sd" in options else "",
         ]
         return ", ".join(filter(None, notes))
     if kind == "quantiles":

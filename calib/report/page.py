@@ -7,7 +7,7 @@ from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from calib.report import facts, failures, summary, wording
+from calib.report import facts, failures, project, summary, wording
 from calib.report.evidence import Evidence
 from calib.report.verdict import findings
 from calib.support.process import one_thread
@@ -41,6 +41,7 @@ def _render(evidence: Evidence, forecast: Any) -> str:
     from calib.report import figures
 
     result = evidence.result
+    notes = [*result.settings.get("notes", []), *project.notes(result.settings)]
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("calib.report"),
         autoescape=True,
@@ -59,7 +60,8 @@ def _render(evidence: Evidence, forecast: Any) -> str:
         evidence=evidence,
         result=result,
         findings=findings(evidence),
-        notes=[*result.settings.get("notes", []), *summary.fallback(result)],
+        notes=[*notes, *summary.fallback(result)],
+        project=project.figures(result),
         panels=figures.panels(evidence, forecast),
         forecast=forecast,
         forecast_ends=forecast and facts.forecast_ends(forecast["bands"]),

@@ -12,6 +12,7 @@ from calib.problem.baselines import BEST
 from calib.problem.goals.observations import Observations
 from calib.problem.space.space import flatten
 from calib.records.verdict import Verdict
+from calib.report import project
 from calib.report.evidence import Evidence
 from calib.report.verdict import doubt_of, findings
 from calib.support.process import one_thread
@@ -69,6 +70,7 @@ def describe(result: Record, remarks: Remarks) -> str:
     lines = [_headline(result)]
     if result.verdict is not None:
         lines += [_evidence(result, result.verdict), *_values(result), *_baselines(result)]
+        lines += project.lines(result)
     lines += remarked(remarks)
     if result.store is not None:
         lines.append(f"Stored in {result.store}")
@@ -81,7 +83,7 @@ def remarked(remarks: Remarks) -> list[str]:
 
 def stored_notes(facts: dict[str, Any]) -> list[str]:
     """What the study noticed about its simulator and its store."""
-    return [*filter(None, [doubt_of(facts)]), *facts.get("notes", [])]
+    return [*filter(None, [doubt_of(facts)]), *facts.get("notes", []), *project.notes(facts)]
 
 
 def fallback(result: Record) -> list[str]:

@@ -27,6 +27,8 @@ def simulator(section: Simulator, timeout: float | None) -> Callable[..., Any]:
         return functools.partial(found, **section.settings) if section.settings else found
     if section.bundled is not None:
         return _bundled(section.bundled, section.settings)
+    if section.pest is not None:
+        return simulators.Project.from_pest(section.pest, **section.stated("pest"), timeout=timeout)
     return simulators.Command(**section.stated(), timeout=timeout)
 
 

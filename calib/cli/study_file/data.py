@@ -30,7 +30,7 @@ def observations(section: Observed) -> Any:
 
 
 def _table(section: Observed) -> dict[str, Any]:
-    path = _existing(section.file)
+    path = existing(section.file)
     options = section.stated("file", "names", "index", "values", "absent")
     table = read_table(path, **options, numbers=section.names, optional=section.index)
     table = table.rename(columns=match_columns(table, [*section.index, *section.names]))
@@ -55,7 +55,7 @@ def _table(section: Observed) -> dict[str, Any]:
 
 def runs(table: Table, names: Iterable[str] = ()) -> pd.DataFrame:
     """A table of runs, from a file that `calib export` wrote, any other table, or a store."""
-    path = _existing(table.file)
+    path = existing(table.file)
     if path.suffix == ".calib":
         return run_table(calib.load(path))
     is_json = path.suffix.lower() == ".json"
@@ -80,7 +80,7 @@ def _refuse_passing_over(unused: pd.DataFrame, path: Path) -> None:
             )
 
 
-def _existing(name: str) -> Path:
+def existing(name: str) -> Path:
     path = Path(name).expanduser().resolve()
     if not path.is_file():
         raise FileNotFoundError(f"There is no file {path}.")

@@ -9,12 +9,13 @@ from typing import Any
 import pandas as pd
 
 import calib
-from calib.cli.study_file import code, data, executor, schema
+from calib.cli.study_file import code, data, executor, schema, tables
 from calib.problem.goals.alignment import split_sparse
 from calib.problem.goals.outputs import by_name
 from calib.records.store import Store
 from calib.support import plain
 from calib.support.errors import StoreError
+from simulators import Project
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,11 @@ class Recipe:
         with executor.started(self.executor) as started:
             workers = self.workers or (1 if started is None else None)
             yield {"workers": workers, "timeout": self.timeout, "executor": started}
+
+    @property
+    def forecasts(self) -> list[str]:
+        """The outputs that a table of observations or a PEST control file names as forecasts."""
+        return self.simulator.forecasts if isinstance(self.simulator, Project) else []
 
     def stored(self) -> tuple[dict[str, Any], list[Any]]:
         """The facts and runs in the store, if there is one yet."""
@@ -61,6 +67,15 @@ def opened(path: Path, *, needs_simulator: bool = True, **overrides: Any) -> Ite
         except (ValueError, OSError) as error:
             kind = StoreError if isinstance(error, StoreError) else ValueError
             raise kind(f"{path}: {error}{_hidden_modules(error)}") from error
+        if (
+            not needs_simulator
+            and isinstance(recipe.simulator, Project)
+            and recipe.simulator.computes
+        ):
+            raise ValueError(
+                f"{path} has ties, scales, offsets or prior information, which runs that you make "
+                "yourself would miss. Use `calib run`, or move them into your own loop."
+            )
         yield recipe
 
 
@@ -75,6 +90,7 @@ def _hidden_modules(error: Exception) -> str:
 
 def _recipe(file: schema.StudyFile, store: Path) -> Recipe:
     simulator = file.simulator and code.simulator(file.simulator, file.timeout)
+    file, simulator = tables.applied(file, simulator)
     study: dict[str, Any] = {
         "parameters": _parameters(file, simulator),
         "budget": file.budget,
@@ -87,7 +103,7 @@ def _recipe(file: schema.StudyFile, store: Path) -> Recipe:
     names += [study["objective"]] if isinstance(study.get("objective"), str) else []
     earlier = file.earlier and data.runs(file.earlier, names)
     # A command keeps its own time, so that its message can name the run's folder.
-    timeout = file.timeout if file.simulator and file.simulator.command is None else None
+    timeout = file.timeout if file.simulator and not file.simulator.is_program else None
     return Recipe(
         simulator, study, file.workers, timeout, earlier, store, executor.read(file.executor)
     )

@@ -10,6 +10,9 @@ from calib.support.errors import listing, suggestion
 
 MOST_BYTES = 16 * 2**20
 
+_KINDS = ("command", "commands", "function", "bundled", "pest")
+_BESIDE_PEST = ("copy", "env", "runs_directory", "keep")
+
 Names = Annotated[list[str], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)]
 
 
@@ -70,11 +73,31 @@ class Observed(Table):
         return self
 
 
+class LongTable(Table):
+    """A row for each name. `columns` gives the file's own headers where they are not known ones."""
+
+    columns: dict[str, Names] = {}
+
+
+class ParameterTable(LongTable):
+    low: float | None = None
+    high: float | None = None
+    log: bool = False
+
+
+class ObservationTable(LongTable):
+    absent: float | None = None
+    forecasts: Names = []
+
+
 class Simulator(Section):
     function: str | None = None
     bundled: str | None = None
     settings: dict[str, Any] = {}
+    pest: str | None = None
     command: Any = None
+    commands: Any = None
+    directory: str | None = None
     templates: dict[str, str] = {}
     json_file: str | None = None
     dakota_file: str | None = None
@@ -89,15 +112,17 @@ class Simulator(Section):
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         stated = self.stated()
-        kinds = [kind for kind in ("command", "function", "bundled") if kind in stated]
+        kinds = [kind for kind in _KINDS if kind in stated]
         if len(kinds) != 1:
-            raise ValueError(
-                f"Give exactly one of command, function and bundled; there is {listing(kinds)}."
-            )
-        for key in stated:
-            if key != kinds[0] and (key == "settings") == (kinds == ["command"]):
+            raise ValueError(f"Give exactly one of {', '.join(_KINDS)}; there is {listing(kinds)}.")
+        for key in stated.keys() - set(kinds):
+            if (key == "settings") == self.is_program or (self.pest and key not in _BESIDE_PEST):
                 raise ValueError(f"The key {key!r} does not go with {kinds[0]}. Remove it.")
         return self
+
+    @property
+    def is_program(self) -> bool:
+        return self.function is None and self.bundled is None
 
 
 class Minimize(Section):
@@ -132,7 +157,9 @@ class StudyFile(Section):
     executor: Any = None
     simulator: Simulator | None = None
     parameters: dict[str, Any] | None = None
+    parameter_table: ParameterTable | None = None
     observed: Observed | None = None
+    observation_table: ObservationTable | None = None
     scale: Any = None
     noise: Any = None
     minimize: Minimize | None = None
@@ -140,7 +167,10 @@ class StudyFile(Section):
 
     @model_validator(mode="after")
     def _one_job(self) -> Self:
-        for key in ("observed", "scale", "noise", "forecast") if self.minimize is not None else ():
+        if self.observed and self.observation_table:
+            raise ValueError("Give either [observed] or [observation_table].")
+        calibrating = ("observed", "observation_table", "scale", "noise", "forecast")
+        for key in calibrating if self.minimize is not None else ():
             if getattr(self, key) is not None:
                 raise ValueError(f"{key} is for calibrating. Remove either it or [minimize].")
         return self
@@ -155,6 +185,8 @@ class StudyFile(Section):
 def read(path: Path) -> StudyFile:
     if not path.is_file():
         raise FileNotFoundError(f"There is no study file {path}. `calib init` writes one.")
+    if path.suffix.lower() == ".pst":
+        return StudyFile.model_validate({"simulator": {"pest": path.name}})
     if path.stat().st_size > MOST_BYTES:
         raise ValueError(
             f"{path} is past the limit of {MOST_BYTES:,} bytes for a study file. Keep "

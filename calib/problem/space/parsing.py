@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from calib.problem.space.bounded import BoundedNormal
 from calib.problem.space.parameter import Parameter
 from calib.problem.space.priors import from_scipy
 from calib.problem.space.ranges import Real
 from calib.support.errors import listing, suggestion
 
-_TYPES_TO_WRITE = ("real", "integer", "allocation", "fixed")  # the rest are how priors are stored
+# The other types are how priors are stored.
+_TYPES_TO_WRITE = ("real", "integer", BoundedNormal.kind, "allocation", "fixed")
 
 
 def parse(given: Any) -> Any:
