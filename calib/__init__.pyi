@@ -10,6 +10,8 @@ from .execution.schedulers import Slurm as Slurm
 from .interop.elfi_models import ElfiSimulator as ElfiSimulator
 from .interop.elfi_models import from_elfi as from_elfi
 from .problem.goals.alignment import Sparse as Sparse
+from .problem.goals.limits import AtLeast as AtLeast
+from .problem.goals.limits import AtMost as AtMost
 from .problem.goals.noise import Binomial as Binomial
 from .problem.goals.noise import LogNormal as LogNormal
 from .problem.goals.noise import NegativeBinomial as NegativeBinomial

@@ -63,7 +63,7 @@ class Record:
         """A row for each run: `id`, `status`, `seed`, `loss`, and a column for each parameter.
 
         Then come `run_kind` (search, confirmation, baseline or imported), the text of a `failure`
-        and, if the study has a condition, `condition_met`.
+        and, if the study has a condition, `condition_met`. Last is the run's draw of any `given`.
         """
         return tables.runs(self.records, self.history, self.settings["conditioned"])
 

@@ -20,7 +20,14 @@ def runs(records: list[Run], history: History, conditioned: bool) -> pd.DataFram
     } | ({"condition_met": [run.condition_met for run in records]} if conditioned else {})
     rows = [dict(flatten(run.params)) for run in records]
     values = pd.DataFrame(rows, columns=history.space.table_columns)
-    return pd.concat([pd.DataFrame(before | {"loss": losses}), values, pd.DataFrame(after)], axis=1)
+    table = pd.concat(
+        [pd.DataFrame(before | {"loss": losses}), values, pd.DataFrame(after)], axis=1
+    )
+    if history.draws is None:
+        return table
+    own = table[table["run_kind"] != "imported"]
+    draws = history.draws.table.iloc[history.draws.rows(own["seed"].to_numpy(int))]
+    return table.join(draws.set_axis(own.index).rename(columns={n: f"given:{n}" for n in table}))
 
 
 def progress(records: list[Run], history: History) -> pd.DataFrame:

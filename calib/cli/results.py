@@ -102,6 +102,10 @@ def standing(result: calib.Result, remarks: Remarks | None = None) -> dict[str, 
     best = None if verdict is None else {"best": verdict.params, "loss": verdict.loss}
     confirmed = bool(verdict and verdict.runs)
     found = _standing(result.store, result.settings["budget"], counts, best, confirmed, remarks)
+    if verdict and verdict.limits:
+        found |= {"feasible": result.feasible, "limits": verdict.limits}
+    if verdict and verdict.front:
+        found |= {"front": result.front.to_dict("records")}
     return found | figures(result)
 
 

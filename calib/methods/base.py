@@ -1,8 +1,9 @@
 """What a study asks of a method."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -21,7 +22,7 @@ class Proposal:
     point: Array
     state: State = field(default_factory=dict)
     # Runs with one replicate number share a seed. By default it is the run's id, and it must not
-    # be above that, so that later ids are sure to give unused seeds.
+    # be above that, so that later ids are sure to give unused seeds. See also `Draws.spare`.
     replicate: int | None = None
 
 
@@ -35,6 +36,9 @@ class Recommendation:
     fallback_loss: float
     outcome: Array | None = None  # the mean outcome expected at `point`
     tests: list[int] = field(default_factory=list)  # ids of runs that were made at posterior draws
+    # For a point, a row for the first objective and for each limit: an estimate and its interval.
+    predict: Callable[[Array], Array] | None = None
+    front: list[tuple[Array, Array]] = field(default_factory=list)  # points, and their objectives
 
 
 class Method(ABC):
@@ -44,6 +48,9 @@ class Method(ABC):
     stored with each trial. It is empty at first and after the study's set-up changes, whatever
     runs exist by then. With randomness from `rng` alone, a resumed study repeats an unbroken one.
     """
+
+    serves_limits: ClassVar[bool] = False
+    serves_several_objectives: ClassVar[bool] = False
 
     def check(self, space: Space, goal: Goal) -> None:  # noqa: B027
         """Raise `ValueError`, before any run, if the method cannot serve this study."""

@@ -26,6 +26,19 @@ _BY_NAME: dict[str, Callable[[Goal], Method]] = {
 
 
 def resolve(method: str | Method, goal: Goal) -> Method:
+    """The method, unless it would ignore a part of the goal."""
+    found = _find(method, goal)
+    if isinstance(goal, Objective):
+        for unserved, what in (
+            (goal.limits and not found.serves_limits, "keep to limits"),
+            (goal.names[1:] and not found.serves_several_objectives, "trade objectives off"),
+        ):
+            if unserved:
+                raise ValueError(f"{type(found).__name__} cannot {what}. Leave method out.")
+    return found
+
+
+def _find(method: str | Method, goal: Goal) -> Method:
     if isinstance(method, Method):
         return method
     if isinstance(method, str) and method in _BY_NAME:

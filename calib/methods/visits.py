@@ -1,14 +1,16 @@
-"""What the runs so far say about points, short of a model."""
+"""What the runs so far say about the points that were visited."""
 
 from dataclasses import replace
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from calib.emulation.policy.emulator import PolicyEmulator
+from calib.emulation.policy.parts import usual_excess
+from calib.problem.goals.objective import Objective
 from calib.records.history import History
 from calib.support.arrays import Array
 
-_BY_ROW = ("ids", "seeds", "points", "outcomes", "losses", "inside")
 _SAME = 1e-9
 _EXTREME = 1e4  # times the usual distance from the lowest loss
 
@@ -18,11 +20,15 @@ def among(points: Array, others: Array) -> Array:
     return cdist(points, others, "chebyshev").min(axis=1, initial=np.inf) < _SAME
 
 
-def usual_excess(history: History, values: Array, quantile: float = 0.5) -> float:
-    """How far the first runs lie above the lowest of `values`. Later ones crowd around it."""
-    excess = values - values.min()
-    first = excess[excess > 0][: max(2 * history.space.dimension, 12)]
-    return float(np.quantile(first, quantile, method="lower")) if len(first) else 0.0
+def shortfalls(history: History, emulator: PolicyEmulator) -> Array:
+    """How far each run's point is from meeting the limits: as it ran, unless that was noisy."""
+    goal, total = history.goal, np.zeros(len(history))
+    assert isinstance(goal, Objective)
+    if goal.limits and history.deterministic is False:
+        return emulator.shortfall(history.points)
+    for values, (_, limit) in zip(history.outcomes.T[len(goal.names) :], goal.limits, strict=False):
+        total += limit.excess(values).clip(0) / (values.std() or 1)
+    return total
 
 
 def without_extremes(history: History) -> tuple[Array, History]:
@@ -38,7 +44,5 @@ def without_extremes(history: History) -> tuple[Array, History]:
     rows = np.flatnonzero(excess <= _EXTREME * usual)
     if len(rows) == len(history):
         return rows, history
-    kept = {name: getattr(history, name)[rows] for name in _BY_ROW}
-    _, earliest, site = np.unique(history.sites[rows], return_index=True, return_inverse=True)
     failed = np.vstack([history.failed, np.delete(history.points, rows, axis=0)])
-    return rows, replace(history, **kept, sites=earliest[site], failed=failed)
+    return rows, replace(history.only(rows), failed=failed)

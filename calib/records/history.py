@@ -8,11 +8,13 @@ import numpy as np
 
 from calib.problem.goals.goal import Goal
 from calib.problem.space.space import Space
+from calib.records.draws import Draws
 from calib.records.replicates import Replicates, look_counted
 from calib.records.runs import OnDisk, Run
 from calib.support.arrays import Array, Rows
 from calib.support.errors import OutputMismatch
 
+_BY_ROW = ("ids", "seeds", "points", "outcomes", "losses", "inside")
 _LARGEST_OUTCOME = 1e150  # its square is still a float
 _MOST_HELD_TWICE = 2**14  # of a run's values, which its outcome repeats
 _MOST_COMPARED = 4_000_000  # numbers from other points that a replicate is held against
@@ -39,6 +41,8 @@ class History:
     asked: int  # runs of every kind so far; the id of the next one
     spent: int  # those that count against the budget: all but the imported ones
     remaining: int | None  # runs that the search may still make, if there is a budget
+    draws: Draws | None = None  # of `given`
+    imported: frozenset[int] = frozenset()  # the ids of runs that were made elsewhere
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -58,6 +62,12 @@ class History:
     def rows_at(self, point: Array) -> Array:
         """The usable runs made at `point`."""
         return np.flatnonzero(abs(self.points - point).max(axis=1, initial=0) < 1e-13)
+
+    def only(self, rows: Array) -> "History":
+        """Without the other usable runs."""
+        _, earliest, site = np.unique(self.sites[rows], return_index=True, return_inverse=True)
+        kept = {name: getattr(self, name)[rows] for name in _BY_ROW}
+        return replace(self, **kept, sites=earliest[site])
 
     def best_row(self) -> int:
         """The run with the lowest loss, among those inside the cube if any is."""
@@ -100,7 +110,7 @@ class Ledger:
         self._outcomes, self._losses = Rows(np.size(goal.offset)), Rows()
         self._scale = goal.scale([])
         self._first_row_at: dict[bytes, int] = {}
-        self._imported, self._replicates = 0, Replicates.none()
+        self._imported, self._replicates = set[int](), Replicates.none()
 
     def extend(self, runs: Iterable[Run]) -> None:
         for run in runs:
@@ -137,7 +147,8 @@ class Ledger:
     def add(self, run: Run, values: Array | None = None) -> None:
         """Enter a new run, or the end of a pending one."""
         self.runs[run.id : run.id + 1] = [run]
-        self._imported += run.kind == "imported"
+        if run.kind == "imported":
+            self._imported.add(run.id)
         point = self.pending.pop(run.id, None)
         if point is None:
             point = self.space.encode(run.params)
@@ -168,8 +179,9 @@ class Ledger:
             missed=self._missed.view(),
             replicates=self._replicates,
             asked=len(self.runs),
-            spent=len(self.runs) - self._imported,
+            spent=len(self.runs) - len(self._imported),
             remaining=None,
+            imported=frozenset(self._imported),
         )
 
     def _add_usable(self, run: Run, point: Array, values: Array) -> None:

@@ -1,6 +1,7 @@
 """The final word on what is best."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from calib.problem.space.parameter import Params
 from calib.support.arrays import Array
@@ -17,3 +18,5 @@ class Verdict:
     outcome: Array | None
     fell_back: bool = False
     tests: list[int] = field(default_factory=list)  # ids of runs that were made at posterior draws
+    limits: list[dict[str, Any]] = field(default_factory=list)  # the rows of `Result.limits`
+    front: list[tuple[Params, list[float]]] = field(default_factory=list)  # with predicted means

@@ -218,6 +218,16 @@ class Evidence:
         return float(1 - (1 + self.likelihood.widening) ** -0.5)
 
     @cached_property
+    def information(self) -> pd.DataFrame | None:
+        """The value of information, where the study has one."""
+        if self.history.draws is None:
+            return None
+        from calib.analysis.information import value_of_information
+
+        best = self.history.space.encode(self.result.best)
+        return self._attempt("information", lambda: value_of_information(self.history, best))
+
+    @cached_property
     def comparison(self) -> pd.DataFrame:
         return comparison(self.result)
 

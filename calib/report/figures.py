@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import combinations
 from typing import Any
 
 import matplotlib.style
@@ -80,7 +81,7 @@ def panels(evidence: Evidence, forecast: Any = None) -> dict[str, list[Panel]]:
         sections |= {"fit": _fit, "marginals": _marginals, "pairs": _pairs}
         sections |= {"ribbons": _ribbons, "forecast": lambda _: _forecast(forecast)}
     else:
-        sections |= {"baselines": _baselines, "allocations": _allocations}
+        sections |= {"baselines": _baselines, "allocations": _allocations, "front": _front}
     return {name: list(section(evidence)) for name, section in sections.items()}
 
 
@@ -321,6 +322,34 @@ def _baselines(evidence: Evidence) -> Iterator[Panel]:
 
     if len(table):
         yield _panel("Paired differences", draw, (_LARGE[0], 1 + 0.3 * len(table)))
+
+
+def _front(evidence: Evidence) -> Iterator[Panel]:
+    result, history = evidence.result, evidence.history
+    if result.verdict is None or not result.verdict.front:
+        return
+    names, means = (
+        result.settings["goal"]["objective"],
+        np.array([m for _, m in result.verdict.front]),
+    )
+    confirming = history.outcomes[np.isin(history.ids, result.verdict.runs)]
+
+    def draw(axes: Axes, pair: list[int]) -> None:
+        axes.plot(*means[:, pair].T, "o", ms=3.5, label="front")
+        if len(confirming):
+            axes.plot(*confirming[:, pair].mean(axis=0), "D", mec="white", label="best, as run")
+        axes.margins(0.25)
+        axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())  # poor runs would crowd the front
+        runs = history.outcomes[-_MOST_POINTS:, pair]
+        axes.plot(*runs.T, ".", color="C7", zorder=1, label="single runs")
+        axes.set(xlabel=label(names[pair[0]], 30), ylabel=label(names[pair[1]], 30))
+        axes.locator_params(nbins=5)
+        axes.legend(ncols=3, **_LEGEND_ABOVE)
+
+    for one, other in combinations(range(len(names)), 2):
+        yield _panel(
+            f"{names[other]} against {names[one]}", partial(draw, pair=[one, other]), _LARGE
+        )
 
 
 def _allocations(evidence: Evidence) -> Iterator[Panel]:

@@ -8,13 +8,16 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from calib.analysis.comparison import comparison
+from calib.analysis.plans import condition_counts
 from calib.problem.baselines import BEST
 from calib.problem.goals.observations import Observations
 from calib.problem.space.space import flatten
 from calib.records.verdict import Verdict
 from calib.report import project
 from calib.report.evidence import Evidence
+from calib.report.policy import limit_in_words
 from calib.report.verdict import doubt_of, findings
+from calib.support.errors import listing
 from calib.support.process import one_thread
 
 if TYPE_CHECKING:
@@ -71,6 +74,7 @@ def describe(result: Record, remarks: Remarks) -> str:
     if result.verdict is not None:
         lines += [_evidence(result, result.verdict), *_values(result), *_baselines(result)]
         lines += project.lines(result)
+        lines += _policy(result, result.verdict)
     lines += remarked(remarks)
     if result.store is not None:
         lines.append(f"Stored in {result.store}")
@@ -90,10 +94,13 @@ def fallback(result: Record) -> list[str]:
     """A note, if `best` is not the point that the method recommended."""
     if result.verdict is None or not result.verdict.fell_back:
         return []
+    at = result.history.space.encode(result.verdict.params)
     confirming = [run for run in result.records if run.kind == "confirmation"]
     trouble = "did not hold up" if any(run.usable for run in confirming) else "had no usable run"
-    beaten = result.records[result.verdict.runs[0]].kind == "baseline"
+    beaten = any(result.records[number].kind == "baseline" for number in result.verdict.runs[:1])
     instead = "a baseline that beat it" if beaten else "the most promising point that was run"
+    if result.verdict.limits and not beaten and not len(result.history.rows_at(at)):
+        instead = "the emulator's revised choice, which no run has tested"
     return [f"The recommended point {trouble} in confirmation, so best is {instead}."]
 
 
@@ -117,6 +124,8 @@ def _evidence(result: Record, verdict: Verdict) -> str:
         runs = "one run" if len(verdict.runs) == 1 else f"the mean of {len(verdict.runs)} runs"
         source = runs if verdict.fell_back else f"{runs} on fresh seeds"
     measure = "Loss" if isinstance(result.history.goal, Observations) else "Objective"
+    if verdict.front:
+        measure += f" {result.settings['goal']['objective'][0]}"
     return f"{measure} {_figure(verdict.loss)}{error} ({source})"
 
 
@@ -134,6 +143,21 @@ def _baselines(result: Record) -> list[str]:
         if low < high:
             text += f" (95% interval {_figure(low)} to {_figure(high)})"
         lines.append(f"  {name:<{width}}  {text}")
+    return lines
+
+
+def _policy(result: Record, verdict: Verdict) -> list[str]:
+    lines = [
+        f"Limit {'met' if row['met'] else 'MISSED'}: {limit_in_words(row)}"
+        for row in verdict.limits
+    ]
+    if verdict.front:
+        names = listing(result.settings["goal"]["objective"])
+        lines.append(f"Best is a compromise between {names}; .front has {len(verdict.front)} plans")
+    if result.settings["conditioned"] and not isinstance(result.history.goal, Observations):
+        lines.append(
+            "Condition met in {} of {} runs at best".format(*condition_counts(result, verdict))
+        )
     return lines
 
 

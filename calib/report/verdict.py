@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from calib.problem.baselines import BEST
-from calib.report import bounds, floor
+from calib.report import bounds, floor, policy
 from calib.report.evidence import Evidence
 from calib.report.wording import count, interval, label, names, number
 
@@ -42,7 +42,8 @@ class Finding:
 def findings(evidence: Evidence) -> dict[str, Finding]:
     """By topic: `posterior`, `floor`, `runs`, `parameters`, `bounds` and `outputs` for a
     calibration, with `data` and `noise` where there is something to say; `baselines`, `runs` and
-    `bounds` for an objective, with `given` if that is in doubt; `usable` alone if no run is.
+    `bounds` for an objective, with any `limits` and `condition`, and `given` if that is in doubt;
+    `usable` alone if no run is.
     `simulator` comes first if it may have changed.
     """
     result, fit = evidence.result, evidence.calibrating
@@ -53,10 +54,13 @@ def findings(evidence: Evidence) -> dict[str, Finding]:
         reason = f"None of its {count(len(result.records), 'run')} gave usable outputs."
         return first | {"usable": Finding("Has the study a result?", "No", "caution", reason)}
     given = result.settings.get("given") or {}
+    conditioned = not fit and result.settings["conditioned"]
     questions: dict[str, tuple[Any, str, Callable[[Evidence], Answer]]] = {
         "data": (fit and len(evidence.outliers), "Are the observations sound?", _data),
         "posterior": (fit, "Is the posterior reliable?", _posterior),
         "given": (given.get("reliable") is False, "Is the calibration reliable?", _given),
+        "limits": (result.verdict.limits, "Does it keep to the limits?", policy.limits),
+        "condition": (conditioned, "Does it meet the condition?", policy.condition),
         "floor": (fit, "Is the fit at the noise floor?", _floor),
         "baselines": (result.settings.get("baselines"), "Does it beat the baselines?", _baselines),
         "runs": (True, "Would more runs help?", _more_runs),
@@ -183,7 +187,14 @@ def _unjudged(outputs: pd.DataFrame) -> pd.DataFrame:
 
 def _more_runs(evidence: Evidence) -> Answer:
     if not evidence.confirmed:
-        return "Yes", "caution", f"The study is unfinished. {_UNCONFIRMED}"
+        over = evidence.history.spent >= (evidence.result.settings["budget"] or math.inf)
+        return (
+            "Yes",
+            "caution",
+            _UNCONFIRMED if over else f"The study is unfinished. {_UNCONFIRMED}",
+        )
+    if evidence.result.verdict and evidence.result.verdict.front:
+        return "Cannot tell", "unknown", "The front is predicted, and only best was confirmed."
     space = evidence.history.space
     points, free = len(set(evidence.history.sites)), space.dimension - len(space.allocations)
     if points <= free:

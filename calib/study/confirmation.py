@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from calib.methods.base import Recommendation
+from calib.problem.goals.objective import Objective
 from calib.problem.space.parameter import Params
 from calib.records import paired
+from calib.records.compliance import compliance
 from calib.records.history import History
 from calib.records.runs import Run
 from calib.records.verdict import Verdict
@@ -48,44 +50,79 @@ def make_plan(history: History, advice: Recommendation, params: Params) -> Plan:
 
 def decide(history: History, runs: list[Run], advice: Recommendation, plan: Plan | None) -> Verdict:
     """What is best, given the method's present advice and the confirmation, once that is run."""
-    return replace(_decide(history, runs, advice, plan), tests=advice.tests)
+    space, verdict = history.space, _decide(history, runs, advice, plan)
+    verdict = _with_limits(history, advice, verdict)
+    if not all(row["met"] for row in verdict.limits) and not history.deterministic:
+        revised = _with_limits(history, advice, _advised(history, advice))
+        moved = verdict.runs and not len(history.rows_at(advice.point))
+        if moved and all(row["met"] for row in revised.limits):
+            verdict = replace(revised, fell_back=True)
+    front = [(space.decode(point), means.tolist()) for point, means in advice.front]
+    return replace(verdict, tests=advice.tests, front=front)
 
 
 def _decide(
     history: History, runs: list[Run], advice: Recommendation, plan: Plan | None
 ) -> Verdict:
-    space = history.space
     if plan is None:
-        point = space.snap(advice.point[None])[0]
-        return Verdict(space.decode(point), advice.loss, None, [], advice.outcome)
+        return _advised(history, advice)
     if history.deterministic and history.inside.any():
         # The method may have its own discrepancy, or a choice among equal fits.
         best = advice.fallback if history.inside[advice.fallback] else history.best_row()
         return _measured(history, runs, np.flatnonzero(history.sites == history.sites[best]))
     rival = np.flatnonzero(history.sites == history.sites[advice.fallback])
     fallback = _measured(history, runs, rival, fell_back=True)
-    rows = history.rows_at(space.encode(plan["params"]))
+    rows = history.rows_at(history.space.encode(plan["params"]))
     fresh = [row for row in rows if runs[history.ids[row]].kind == "confirmation"]
-    if not history.inside[advice.fallback] and not fresh:
-        return decide(history, runs, advice, None)
     if not fresh:
-        return fallback
+        inside = history.inside[advice.fallback]
+        return _unflattered(history, advice, fallback) if inside else _advised(history, advice)
     confirmed = _measured(history, runs, np.array(fresh))
     # The rival must look better both in its own runs and to the method, or luck would choose it.
     bar = max(fallback.loss, advice.fallback_loss) + 2 * (confirmed.error or 0.0)
     contested = history.inside[advice.fallback] and not plan["chosen_among_runs"]
-    disappoints = contested and rival[0] not in rows and confirmed.loss > bar
-    return _better_baseline(history, runs, confirmed) or (fallback if disappoints else confirmed)
+    if advice.front:  # the first objective alone cannot say which plan is better
+        return confirmed
+    if baseline := _better_baseline(history, runs, confirmed):
+        return baseline
+    if contested and rival[0] not in rows and confirmed.loss > bar:
+        return _unflattered(history, advice, fallback)
+    return _unflattered(history, advice, confirmed) if len(fresh) == 1 else confirmed
+
+
+def _advised(history: History, advice: Recommendation) -> Verdict:
+    point = history.space.snap(advice.point[None])[0]
+    return Verdict(history.space.decode(point), advice.loss, None, [], advice.outcome)
+
+
+def _unflattered(history: History, advice: Recommendation, verdict: Verdict) -> Verdict:
+    """Estimate a noisy objective whose runs are a lone one, or were chosen for being low."""
+    if not isinstance(history.goal, Objective) or history.deterministic is not False:
+        return verdict
+    if advice.predict is not None:
+        loss = float(advice.predict(history.space.encode(verdict.params))[0, 0])
+    else:
+        loss = advice.fallback_loss if verdict.fell_back else advice.loss
+    return replace(verdict, loss=loss, error=None, runs=[], outcome=None)
+
+
+def _with_limits(history: History, advice: Recommendation, verdict: Verdict) -> Verdict:
+    if not getattr(history.goal, "limits", None):
+        return verdict
+    predicted = advice.predict(history.space.encode(verdict.params)) if advice.predict else None
+    rows = np.flatnonzero(np.isin(history.ids, verdict.runs))
+    return replace(verdict, limits=compliance(history, rows, predicted))
 
 
 def _better_baseline(history: History, runs: list[Run], confirmed: Verdict) -> Verdict | None:
-    """The best allowed baseline among those that clearly beat the confirmed point."""
+    """The best allowed baseline among those that clearly keep any limits and beat the point."""
     own, better = paired.by_seed(runs[number] for number in confirmed.runs), []
     compared = np.array([runs[n].kind == "baseline" and runs[n].seed in own for n in history.ids])
     for site in np.unique(history.sites[compared & history.inside]):
         rows = np.flatnonzero(compared & (history.sites == site))
         theirs = paired.by_seed(runs[number] for number in history.ids[rows])
-        if paired.interval(paired.differences(theirs, own))[2] < 0:
+        keeps_limits = all(row["shown"] for row in compliance(history, rows, None))
+        if keeps_limits and paired.interval(paired.differences(theirs, own))[2] < 0:
             better.append(_measured(history, runs, rows, fell_back=True))
     return min(better, key=lambda verdict: verdict.loss, default=None)
 

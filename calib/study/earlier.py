@@ -30,6 +30,8 @@ def add_earlier(study: Study, earlier: pd.DataFrame | Result | None) -> None:
         runs: list[EarlierRun] = [(run.params, run.outputs, run.seed) for run in finished]
     elif isinstance(earlier, pd.DataFrame):
         history = study.history()
+        if history.draws is not None:  # which are no outputs
+            earlier = earlier.drop(columns=history.draws.table.columns, errors="ignore")
         runs = from_table(earlier, history.space, getattr(history.goal, "outputs", {}))
     else:
         raise ValueError(

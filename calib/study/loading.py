@@ -1,6 +1,7 @@
 """Reading a stored study back."""
 
 import os
+from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
@@ -10,6 +11,7 @@ from calib.methods import registry
 from calib.problem.goals import choosing
 from calib.problem.goals.stating import is_built_in
 from calib.problem.space.space import Space
+from calib.records.draws import Draws
 from calib.records.history import Ledger
 from calib.records.inbox import Inbox
 from calib.records.store import Store
@@ -33,7 +35,8 @@ def load(store: str | os.PathLike[str]) -> Result:
         runs = list(map(Inbox(file.path, facts.get("key")).collected, runs))
     ledger = Ledger(Space(facts["parameters"]), choosing.from_description(facts["goal"]))
     ledger.extend(runs)
-    history, stored, progress = ledger.history(), facts.pop("verdict"), facts.pop("progress")
+    history = replace(ledger.history(), draws=Draws.of(facts))
+    stored, progress = facts.pop("verdict"), facts.pop("progress")
     facts.pop("standing", None)
     facts["lost"] = _lost_code(facts)
     method = registry.resolve("auto", ledger.goal)

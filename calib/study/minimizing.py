@@ -21,6 +21,7 @@ def minimize(
     objective: ObjectiveSpec = None,
     *,
     budget: int = 100,
+    limits: Mapping[str, Any] | None = None,
     baselines: Mapping[str, Params] | None = None,
     given: Any = None,
     condition: Callable[[Any], Any] | None = None,
@@ -41,8 +42,10 @@ def minimize(
         simulator: Called as `simulator(params, seed)`, or without `seed` if it takes none.
         parameters: By name: an `Allocation`, or anything that `calibrate` takes.
         objective: The name of an output, or a function from a run's outputs to a number. Left
-            out, the simulator returns the number.
+            out, the simulator returns the number. Two to four names give `Result.front`.
         budget: The most runs that the study may hold: search, confirmation and baselines.
+        limits: By the name of an output: `AtMost`, `AtLeast`, or a list of those. They hold over
+            seeds and over `given`; see `Result.limits`.
         baselines: Policies by name, each a dict of parameter values, which need not be within
             the ranges. They are run on the seeds that confirm the best; see `Result.comparison`.
         given: The result of a calibration, or a DataFrame of draws. Each run's params also hold
@@ -57,6 +60,7 @@ def minimize(
         parameters,
         budget=whole_number("budget", budget, 1),
         objective=objective,
+        limits=limits,
         baselines=baselines,
         given=given,
         condition=condition,

@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from calib.analysis import plans
 from calib.analysis.record import Record
 from calib.problem.goals.observations import Observations
 from calib.support.errors import UnreliablePosterior
+from calib.support.process import one_thread
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -150,6 +152,44 @@ class Result(Record):
         from calib.analysis.comparison import comparison
 
         return comparison(self)
+
+    @property
+    def limits(self) -> pd.DataFrame:
+        """A row for each limit, on whether `best` has `met` it.
+
+        `estimate` is the emulator's mean of the output, or its chance of keeping within the bound,
+        and `measured` is the same from the `runs` at `best`. Each has a 95% interval. A limit is
+        `shown` if those runs alone prove it.
+        """
+        return plans.limits(self._decided())
+
+    @property
+    def feasible(self) -> bool:
+        """Whether `best` has met every limit. If not, it is the nearest miss."""
+        return all(row["met"] for row in self._decided().limits)
+
+    @property
+    def front(self) -> pd.DataFrame:
+        """The plans that no other beats on every objective, with their predicted means."""
+        return plans.front(self, self._decided())
+
+    def output_table(self) -> pd.DataFrame:
+        """Every number that the runs at `best` returned.
+
+        `mean` has the 95% interval `low` to `high`; `lowest` and `highest` are of single runs.
+        """
+        return plans.outputs(self, self._decided())
+
+    def value_of_information(self) -> pd.DataFrame:
+        """How much lower the mean objective would be, were the plan chosen knowing an unknown.
+
+        There is a row for each unknown of `given`, and last for `"all"`. `value` is in the
+        objective's units, and `share` is of the last. No run is made: it rests on the emulator.
+        """
+        from calib.analysis.information import value_of_information
+
+        with one_thread():
+            return value_of_information(self.history, self.history.space.encode(self.best))
 
     def directions(self) -> Directions:
         """How many independent directions in the parameters the data pin down.

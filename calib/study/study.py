@@ -24,6 +24,7 @@ from calib.problem.goals.objective import ObjectiveSpec
 from calib.problem.space.parameter import Params
 from calib.problem.space.space import Space
 from calib.records import identity, resuming
+from calib.records.draws import Draws
 from calib.records.history import History, Ledger
 from calib.records.inbox import Inbox
 from calib.records.runs import Kind, Run, Trial, run_seed
@@ -59,6 +60,7 @@ class Study:
     """
 
     _venue: Venue | None = None
+    _draws: Draws | None = None
 
     def __init__(
         self,
@@ -69,6 +71,7 @@ class Study:
         scale: Any = None,
         noise: Any = None,
         objective: ObjectiveSpec = None,
+        limits: Mapping[str, Any] | None = None,
         baselines: Mapping[str, Params] | None = None,
         given: Any = None,
         condition: Callable[[Any], Any] | None = None,
@@ -88,7 +91,7 @@ class Study:
         if observed is not None and (baselines or given is not None):
             raise ValueError("baselines and given are for minimising. Drop them, or drop observed.")
         self._space = Space(parameters)
-        self._goal = choosing.from_arguments(observed, scale, noise, objective)
+        self._goal = choosing.from_arguments(observed, scale, noise, objective, limits)
         defaults = getattr(simulator, "defaults", None)
         self._baselines = named_policies.checked(baselines, self._space, defaults)
         check_room(self.budget, len(self._baselines))
@@ -143,7 +146,7 @@ class Study:
     def history(self) -> History:
         """The runs so far as arrays."""
         with self._recording:
-            history = self._ledger.history()
+            history = replace(self._ledger.history(), draws=self._draws)
         if self.budget is None:
             return history
         reserved = runs_to_confirm(self.budget, history.deterministic, len(self._baselines))
@@ -240,6 +243,7 @@ class Study:
         finished = [run for run in stored if run.status != "pending"]
         as_before = not resuming.rejudged(finished, [self.runs[run.id] for run in finished])
         self._take_up(facts, seed, as_before)
+        self._draws = Draws.of(self._facts)
         spare = self._recognise(facts, vouched, goes_on)
         self._facts["settled"] = facts.get("settled", [])
         if not goes_on:

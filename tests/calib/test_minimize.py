@@ -5,7 +5,7 @@ from scipy import stats
 
 import calib
 import simulators
-from calib.methods.bayesian.parts import parts_of
+from calib.emulation.policy.parts import parts_of
 
 PLANE = {"x": (-2, 2), "y": (-2, 2)}
 
@@ -54,7 +54,8 @@ def test_under_heavy_noise_the_best_is_not_the_luckiest_run():
             seed=seed,
         )
         ours.append(result.best["x"] ** 2)
-        luckiest.append(result.runs.loc[result.runs["loss"].idxmin(), "x"] ** 2)
+        searched = result.runs[result.runs["run_kind"] == "search"]
+        luckiest.append(searched.loc[searched["loss"].idxmin(), "x"] ** 2)
         errors.append(result.loss - ours[-1])
         assert result.loss > result.runs["loss"].min()
     assert np.mean(ours) < np.mean(luckiest) / 2
@@ -118,6 +119,22 @@ def test_a_small_lattice_is_not_run_twice():
     result = minimize(bowl, ranges, budget=40)
     assert result.best == {"x": 1, "y": 0}
     assert len(result.runs) < 20
+
+
+@pytest.mark.parametrize(("top", "budget"), [(4, 60), (20, 30)])
+def test_whole_numbers_with_whole_outputs_are_seldom_repeated(top, budget):
+    ranges = dict.fromkeys("xy", calib.Integer(1, top))
+    result = minimize(lambda p: (p["x"] - 3) ** 2 + 2 * (p["y"] - 2) ** 2, ranges, budget=budget)
+    assert result.best == {"x": 3, "y": 2}
+    assert result.runs.duplicated(["x", "y"]).sum() <= 5
+
+
+def test_it_learns_that_positive_ranges_act_by_ratios():
+    def costs(params):
+        return (params["x"] * [0.5, 1, 2, 4, 0.7, 1.5] + 1 / params["x"]).sum()
+
+    result = minimize(costs, {"x": calib.Real(0.05, 8, size=6)}, budget=45)
+    assert result.loss < 1.1 * 2 * np.sqrt([0.5, 1, 2, 4, 0.7, 1.5]).sum()  # the start has 2.8
 
 
 @pytest.mark.parametrize("budget", [1, 2, 3, 4, 9])
@@ -313,7 +330,7 @@ def test_it_runs_on_workers():
 
 
 def test_fidelity_scores_held_out_losses():
-    table = minimize(bowl, budget=18).fidelity()
+    table = minimize(bowl, budget=18, method=calib.methods.Hsaga(replicates=1)).fidelity()
     assert table.loc["Gaussian process", "spearman"] > 0.9 > table.loc["linear", "spearman"]
     assert table["failure"].tolist() == ["", "", ""]
 

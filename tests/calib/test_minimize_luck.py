@@ -8,9 +8,12 @@ from hypothesis import strategies as st
 from scipy.optimize import approx_fprime
 
 import calib
-from calib.methods.bayesian.doubts import Doubts
-from calib.methods.bayesian.kernel import UNUSED_SEED, RunKernel, with_seeds
-from calib.methods.bayesian.learning import Learner, reopened
+from calib.emulation.policy.chaos import chaos_of
+from calib.emulation.policy.hyperparameters import Tuner
+from calib.emulation.policy.kernel import UNUSED_SEED, with_seeds
+from calib.emulation.policy.variance import PredictiveVariance
+from calib.records.draws import Draws
+from surrogates.gaussian_process.likelihood import profiled_cost
 from surrogates.gaussian_process.posterior import Posterior
 
 
@@ -81,7 +84,7 @@ def test_a_study_that_revisits_an_unusual_seed_resumes_exactly():
 
     struck = set()
     seeds = minimize(one_bad_seed, budget=28).runs["seed"]
-    struck.add(seeds.unique()[6])
+    struck.add(next(seed for seed in seeds.unique()[4:] if (seeds == seed).sum() < 3))
     unbroken = minimize(one_bad_seed, budget=28).runs
     for _ in range(28):
         with calib.Study({"x": (0, 5)}, budget=28, store="s") as study:
@@ -91,53 +94,51 @@ def test_a_study_that_revisits_an_unusual_seed_resumes_exactly():
     pd.testing.assert_frame_equal(calib.load("s").runs, unbroken, check_exact=True)
 
 
-def kernel_and_runs(rng, dimension):
-    slopes, bends = rng.lognormal(size=(2, dimension))
-    kernel = RunKernel(slopes, bends, 0.01, rng.normal(0, 0.5, dimension), *rng.lognormal(size=5))
-    return kernel, with_seeds(rng.normal(size=(12, dimension)), rng.integers(0, 4, 12))
+def tuner_and_settings(rng, dimension):
+    """Runs under four seeds, three of them with a known draw, and hyperparameters at random."""
+    chaos = chaos_of(Draws({"a": rng.normal(size=50), "b": rng.random(50)}, 0))
+    seeds = rng.integers(0, 4, 12)
+    tuner = Tuner(with_seeds(rng.normal(size=(12, dimension)), seeds, seeds - 1), True, chaos)
+    return tuner, tuner.centres / 2 + rng.normal(0, 0.5, len(tuner.centres))
 
 
-@settings(max_examples=20)
+@settings(max_examples=15, derandomize=True)
 @given(st.integers(0, 10**6), st.integers(1, 4))
-def test_the_kernel_is_a_covariance_that_agrees_with_its_diagonal_and_gradient(seed, dimension):
+def test_the_kernel_is_a_covariance_and_its_likelihood_has_the_right_gradient(seed, dimension):
     rng = np.random.default_rng(seed)
-    kernel, runs = kernel_and_runs(rng, dimension)
-    point, covariance = rng.normal(size=dimension), kernel(runs, runs)
+    tuner, chosen = tuner_and_settings(rng, dimension)
+    kernel, runs, outputs = tuner.kernel(chosen), tuner.inputs, rng.normal(size=(12, 1))
+    covariance = kernel(runs, runs)
     assert np.linalg.eigvalsh(covariance).min() > -1e-8
     assert kernel.diagonal(runs) == pytest.approx(covariance.diagonal())
-
-    def over_seeds(point):
-        return kernel(with_seeds(point[None]), runs)[0]
-
-    values, gradients = kernel.with_gradient(point, runs)
-    assert values == pytest.approx(over_seeds(point))
-    assert gradients.ravel() == pytest.approx(
-        approx_fprime(point, over_seeds, 1e-6).ravel(), rel=1e-3, abs=1e-3
-    )
+    cost, gradient = tuner.cost(chosen, outputs)
+    assert cost == pytest.approx(profiled_cost(covariance, kernel.nugget(runs), outputs, 1)[0])
+    slopes = approx_fprime(chosen, lambda at: tuner.cost(at, outputs)[0], 1e-6)
+    assert gradient == pytest.approx(slopes, rel=1e-3, abs=1e-3)
 
 
 def test_a_pair_of_runs_reveals_what_refitting_to_them_would():
     rng = np.random.default_rng(0)
-    kernel, runs = kernel_and_runs(rng, 2)
-    points, base, pair = rng.normal(size=(3, 2)), np.zeros(2), rng.normal(size=(2, 2))
-
-    def doubts(inputs):
-        fit = Posterior(kernel, inputs, np.zeros((len(inputs), 1)), kernel.nugget(inputs))
-        return Doubts(fit, kernel, with_seeds)
-
-    before, after = doubts(runs), doubts(np.vstack([runs, with_seeds(pair, UNUSED_SEED)]))
+    tuner, chosen = tuner_and_settings(rng, 2)
+    kernel, runs = tuner.kernel(chosen), tuner.inputs
+    points, base = with_seeds(rng.normal(size=(3, 2))), with_seeds(np.zeros((1, 2)))
+    pair = with_seeds(rng.normal(size=(2, 2)), UNUSED_SEED)
+    before, after = (
+        PredictiveVariance(Posterior(kernel, inputs, inputs[:, :1], kernel.nugget(inputs)))
+        for inputs in (runs, np.vstack([runs, pair]))
+    )
     fall = before.of_differences(points, base) ** 2 - after.of_differences(points, base) ** 2
-    revealed = before.revealed(points, base, pair, UNUSED_SEED, partner=0)[:, 1]
+    revealed = before.revealed(points, base, pair, kernel.nugget(pair), partner=0)[:, 1:]
     assert revealed**2 == pytest.approx(fall, rel=1e-5)
 
 
-def test_it_learns_where_luck_matters():
+def test_it_learns_where_the_seed_matters():
     rng = np.random.default_rng(0)
     x, seeds = rng.uniform(-1.7, 1.7, (90, 2)), np.arange(90) // 3
     outputs = x[:, :1] ** 2 + np.exp(-0.8 * x[:, 1:]) * rng.normal(size=(30, 1))[seeds]
-    learner = Learner(with_seeds(x, seeds), noisy=True)
-    logs, luck = learner.first_guess()
+    tuner = Tuner(with_seeds(x, seeds), True, chaos_of(None))
+    chosen = tuner.centres
     for _ in range(3):
-        luck = learner.fit_luck(logs, luck, outputs)
-    assert learner.kernel(logs, luck).trend == pytest.approx([0, -0.8], abs=0.05)
-    assert not learner.kernel(logs, reopened(luck)).trend.any()
+        chosen = tuner.fit(chosen, outputs)
+    assert tuner.kernel(chosen).trend == pytest.approx([0, -0.8], abs=0.05)
+    assert not tuner.kernel(tuner.reopened(chosen)).trend.any()

@@ -100,7 +100,8 @@ def _recipe(file: schema.StudyFile, store: Path) -> Recipe:
     }
     study |= _calibration(file, simulator) if file.minimize is None else _goal(file.minimize)
     names = [*study["parameters"], *by_name(split_sparse(plain.copy(study.get("observed", {})))[0])]
-    names += [study["objective"]] if isinstance(study.get("objective"), str) else []
+    if file.minimize is not None:
+        names += [*(file.minimize.objective or []), *(file.minimize.limits or {})]
     earlier = file.earlier and data.runs(file.earlier, names)
     # A command keeps its own time, so that its message can name the run's folder.
     timeout = file.timeout if file.simulator and not file.simulator.is_program else None
@@ -140,4 +141,9 @@ def _goal(section: schema.Minimize) -> dict[str, Any]:
         stored = section.given.endswith(".calib")
         given = calib.load(section.given) if stored else data.runs(schema.Table(file=section.given))
     objective = code.of_outputs(section.function) if section.function else section.objective
-    return {"objective": objective, "baselines": section.baselines, "given": given}
+    return {
+        "objective": objective,
+        "limits": section.limits,
+        "baselines": section.baselines,
+        "given": given,
+    }

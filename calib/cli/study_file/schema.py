@@ -126,8 +126,9 @@ class Simulator(Section):
 
 
 class Minimize(Section):
-    objective: str | None = None
+    objective: Names | None = None
     function: str | None = None
+    limits: dict[str, Any] | None = None
     baselines: dict[str, dict[str, Any]] = {}
     given: str | None = None
 

@@ -1,13 +1,13 @@
-"""Blocks of runs that share a seed. Each holds the `ids` of its runs and its latest `point`."""
+"""Common random numbers: blocks of runs that share a seed, with their `ids` and latest `point`."""
 
 from typing import Any
 
 import numpy as np
 
-from calib.methods.bayesian.opening import keeps_first_seed
+from calib.emulation.policy.output import OutputModel
+from calib.methods.bayesian.initial_design import keeps_first_seed
 from calib.methods.visits import among
 from calib.records.history import History
-from calib.support.arrays import Array
 
 _LONGEST = 6  # longer blocks waste fewer runs on each seed's level, shorter ones see more seeds
 _UNUSUAL = 4  # times further from the mean
@@ -28,11 +28,14 @@ def next_block(history: History, blocks: list[Block]) -> tuple[list[int], list[B
     return (idle[0]["ids"] if idle else []), [*idle[1:], *busy]
 
 
-def unusual_block(history: History, strays: Array, others: list[Block]) -> list[int]:
+def unusual_block(history: History, model: OutputModel, others: list[Block]) -> list[int]:
     """The runs of a seed that strays far more than most, and than any which has filled a block.
 
     A rare loss would otherwise seem to strike only where it was met.
     """
+    if history.deterministic is not False:
+        return []
+    strays = abs((history.losses - model.centre) / model.unit - model.mean(history.points))
     _, seed, counts = np.unique(history.seeds, return_inverse=True, return_counts=True)
     known = strays[counts[seed] >= _LONGEST - 1].max(initial=np.median(strays))
     ids = np.sort(history.ids[seed == seed[strays.argmax()]]).tolist()

@@ -1,25 +1,28 @@
 """The default method for minimising.
 
-The state holds what the `model` and the `walls` have learned, the surrogate's `optimum`, the open
-`blocks` of runs that share a seed, the counts of `probes` for noise and of `revisits` to unusual
-seeds, and the count of runs from which a surprising one may be repeated, `recheck`.
+The state holds the emulator's `tuning`, the `champions` of its front, the open `blocks` of runs
+that share a seed, the counts of `probes` for noise and of `revisits` to unusual seeds, and the
+count of runs from which a surprising one may be repeated, `recheck`.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from calib.emulation.feasibility import Feasibility
+from calib.emulation.policy.emulator import CONFIDENCE, PolicyEmulator
+from calib.emulation.policy.kernel import UNUSED_SEED
+from calib.emulation.policy.limits import ChanceLimit, EventLimit
 from calib.methods.base import Method, Proposal, Recommendation, State
 from calib.methods.bayesian import repeats
 from calib.methods.bayesian.blocks import next_block, unusual_block
-from calib.methods.bayesian.lessons import Lessons
-from calib.methods.bayesian.model import Model
-from calib.methods.bayesian.opening import is_opening, opening_point
+from calib.methods.bayesian.front import Front, search_front
+from calib.methods.bayesian.initial_design import initial_point, is_initial
+from calib.methods.bayesian.knowledge_gradient import KnowledgeGradient
 from calib.methods.bayesian.search import lowest
+from calib.methods.bayesian.uncertainty_reduction import UncertaintyReduction
 from calib.methods.starting import far_point, tried
-from calib.methods.visits import among
+from calib.methods.visits import among, shortfalls
 from calib.problem.goals.goal import Goal
 from calib.problem.goals.objective import Objective
 from calib.problem.space.space import Space
@@ -28,9 +31,12 @@ from calib.support.arrays import Array
 
 _MARGIN = 1.5
 _RECHECK_GROWTH = 1.3
-_TRESPASS_EVERY = 9  # a failure by chance beside the optimum would otherwise wall it off for good
+_PROBE_EVERY = 9  # a failure by chance beside the optimum would otherwise rule it out for good
 _MOST_REVISITS = 8
 _AT_RANDOM = 1 / 3
+_SLACK = 3.0  # standard errors of room, with which a limit no longer binds
+_SEARCH_CONFIDENCE = 0.5  # runs teach most where a limit is likeliest to lie, not where it is safe
+_DRAWS_TRIED = 4
 
 
 @dataclass(frozen=True)
@@ -38,14 +44,17 @@ class _Choice:
     point: Array | None  # None once all of a small lattice are known
     block: list[int]  # the ids of the runs whose seed it shares
     state: State
+    replicate: int | None = None  # of a chosen draw
 
 
 class Bayesian(Method):
-    """Bayesian optimisation of a noisy objective, through its parts where the outputs show them.
+    """Bayesian optimisation of noisy objectives under limits, through their parts where they show.
 
     It searches a Gaussian process (with HSAGA for allocations), runs the simulator where that may
     change which point is best, and refits. Runs share a seed for as long as that pays.
     """
+
+    serves_limits = serves_several_objectives = True
 
     def check(self, space: Space, goal: Goal) -> None:
         if not isinstance(goal, Objective):
@@ -59,33 +68,55 @@ class Bayesian(Method):
         if choice.point is None:
             return None
         ids = [*choice.block, history.asked]
+        if choice.replicate is not None:
+            return Proposal(choice.point, choice.state, choice.replicate)
         blocks = [*others, {"ids": ids, "point": history.space.snap(choice.point[None])[0]}]
         replicate = None if history.deterministic else ids[0]
         return Proposal(choice.point, choice.state | {"blocks": blocks}, replicate)
 
     def recommend(self, history: History, state: State, rng: np.random.Generator) -> Recommendation:
-        if len(history) < 3 or np.ptp(history.losses) == 0:
+        if len(history) < 3 or _is_flat(history):
             return super().recommend(history, state, rng)
         rows, history = repeats.modelled(history)
-        model, _, best, _ = _solve(history, state, rng, relearn=True)
-        row = history.best_row()
-        if not history.deterministic:
-            row = int(np.lexsort((model.mean(history.points), ~history.inside))[0])
-        if history.inside[row] and (len(history.failed) or is_opening(history)):
-            best = history.points[row]  # the surrogate's own optimum is too much of a guess
+        emulator, front, _ = _solve(history, state, rng, final=True)
+        model, best, means = emulator.objectives[0], front.points[0], emulator.means(history.points)
+        if history.deterministic:
+            centres, units = np.transpose([(m.centre, m.unit) for m in emulator.objectives])
+            means = (history.outcomes[:, : len(units)] - centres) / units
+        reaches = front.reaches(means)[:, 0].min(axis=1)
+        row = int(np.lexsort((-reaches, shortfalls(history, emulator), ~history.inside))[0])
+        if history.inside[row] and (len(history.failed) or is_initial(history)):
+            best = history.points[row]  # the emulator's own optimum is too much of a guess
         # Confirmation has other seeds than the fallback had, so it gets the benefit of the doubt.
-        bar = model.objective(history.points[row], caution=2)
-        return Recommendation(best, model.objective(best), int(rows[row]), bar)
+        bar = float(model.estimate(history.points[row], 2, of_run=True))
+        champions = np.unique(front.points, axis=0) if emulator.objectives[1:] else front.points[:0]
+        return Recommendation(
+            best,
+            float(model.estimate(best, 0)),
+            int(rows[row]),
+            bar,
+            predict=emulator.predict,
+            front=[
+                (x, np.array([m.estimate(x, 0) for m in emulator.objectives])) for x in champions
+            ],
+        )
+
+
+def _is_flat(history: History) -> bool:
+    assert isinstance(history.goal, Objective)
+    return not np.ptp(history.outcomes[:, : history.goal.width], axis=0).any()
 
 
 def _without_model(
     history: History, state: State, block: list[int], rng: np.random.Generator
 ) -> _Choice | None:
-    if is_opening(history):
-        return _Choice(opening_point(history, rng), block, state)
+    if is_initial(history):
+        assert isinstance(history.goal, Objective)
+        # A limit is on a level, which common random numbers would hide.
+        return _Choice(initial_point(history, rng), [] if history.goal.limits else block, state)
     if (point := repeats.for_noise(history, state["probes"])) is not None:
         return _Choice(point, [], state | {"probes": state["probes"] + 1})
-    if np.ptp(history.losses) == 0:
+    if _is_flat(history):
         return _Choice(far_point(history, rng), block, state)
     if (point := repeats.for_extreme(history)) is not None:
         return _Choice(point, [], state)
@@ -96,71 +127,110 @@ def _with_model(
     history: History, state: State, block: list[int], rng: np.random.Generator
 ) -> _Choice:
     _, modelled = repeats.modelled(history)
-    model, walls, best, state = _solve(modelled, state, rng)
-    due = history.asked >= state["recheck"]
-    if due and (point := repeats.for_surprise(modelled, model)) is not None:
+    emulator, front, state = _solve(modelled, state, rng)
+    due, best, replicate = history.asked >= state["recheck"], front.points[0], None
+    if due and (point := repeats.for_surprise(modelled, emulator)) is not None:
         return _Choice(point, [], state | {"recheck": _RECHECK_GROWTH * history.asked})
-    if len(modelled.failed) and history.asked % _TRESPASS_EVERY == 0:
-        no_walls = Feasibility(replace(modelled, failed=modelled.failed[:0]), state["walls"])
-        point = lowest(modelled, model, no_walls, best, rng)
+    if len(modelled.failed) and history.asked % _PROBE_EVERY == 0 and not emulator.objectives[1:]:
+        emulator.feasibility.lift()
+        point = lowest(modelled, emulator, best, rng)
         if not among(point[None], tried(history))[0]:
             return _Choice(point, block, state)
     anywhere = history.space.sample(rng, 256)
-    may_revisit = history.deterministic is False and state["revisits"] < _MOST_REVISITS
-    if may_revisit and (ids := unusual_block(modelled, model.strays(modelled), state["blocks"])):
-        state = state | {"revisits": state["revisits"] + 1}
-        return _Choice(_first_new(anywhere, history, modelled, ids), ids, state)
-    points, block = _ranked(history, Lessons(modelled, model, walls, best, rng), block, rng)
+    if emulator.objectives[1:] or (emulator.margins(best[None])[1] < _SLACK).any():
+        reduction = UncertaintyReduction(modelled, emulator, front, rng)
+        points, block, replicate = _by_reduction(history, emulator, reduction, best, block)
+    elif state["revisits"] < _MOST_REVISITS and (
+        ids := unusual_block(modelled, emulator.objectives[0], state["blocks"])
+    ):
+        points, block, state = anywhere, ids, state | {"revisits": state["revisits"] + 1}
+    else:
+        points, block = _by_gradient(
+            history, KnowledgeGradient(modelled, emulator, best, rng), block, rng
+        )
     # Without noise, or beside failures, only a point that was run can be trusted in the end.
     cautious = history.deterministic is not False or len(modelled.failed)
     if history.remaining == 1 or (cautious and history.asked % 3 == 0):
         points = np.vstack([best, points])
     point = _first_new(np.vstack([points, anywhere]), history, modelled, block)
-    return _Choice(point, block, state)
+    return _Choice(point, block, state, replicate)
 
 
 def _solve(
-    history: History, state: State, rng: np.random.Generator, relearn: bool = False
-) -> tuple[Model, Feasibility, Array, State]:
-    focus = state.get("optimum", history.points[history.best_row()])
-    model = Model(history, focus, state.get("model", {}), relearn)
-    walls = Feasibility(history, state.get("walls", {}))
-    best = lowest(history, model, walls, focus, rng)
-    learned = {"model": model.learned, "walls": walls.state, "optimum": best}
-    return model, walls, best, state | learned
+    history: History, state: State, rng: np.random.Generator, final: bool = False
+) -> tuple[PolicyEmulator, Front, State]:
+    starts, tuning = (
+        state.get("champions", history.points[[history.best_row()]]),
+        state.get("tuning", {}),
+    )
+    if final and tuning:
+        tuning = tuning | {"outputs": [one | {"due": 0} for one in tuning["outputs"]]}
+    searching = not final and history.deterministic is False
+    confidence = _SEARCH_CONFIDENCE if searching else CONFIDENCE
+    emulator = PolicyEmulator(history, starts[0], tuning, confidence)
+    if emulator.objectives[1:]:
+        front = search_front(history, emulator, starts, final, rng)
+    else:
+        front = Front.at(lowest(history, emulator, starts[0], rng))
+    return emulator, front, state | {"tuning": emulator.tuning, "champions": front.points}
 
 
-def _ranked(
-    history: History, lessons: Lessons, block: list[int], rng: np.random.Generator
+def _by_gradient(
+    history: History, gradient: KnowledgeGradient, block: list[int], rng: np.random.Generator
 ) -> tuple[Array, list[int]]:
     """Points to run, the most instructive first, and the block to run them in."""
     if not block:
-        return lessons.ranked_to_open(), block
+        return gradient.ranked_to_open(), block
     seed = history.seeds[history.ids == block[0]][0]
     # The second seed's block is what shows how far seeds disagree about differences.
     if history.deterministic is False and len(np.unique(history.seeds)) > 2:
-        if not lessons.sharing_pays(seed):
-            # The model may have the shape of the luck wrong, and then ask only where it is right.
+        if not gradient.sharing_pays(seed):
+            # The model may have the seed effect's shape wrong, and ask only where it is right.
             at_random = rng.random() < _AT_RANDOM
-            return (lessons.at_random if at_random else lessons.ranked_to_open()), []
-        if len(block) > 1 and lessons.are_settled():  # only an unusual seed can still surprise
-            return lessons.ranked_to_open(), []
-    return lessons.ranked(seed), block
+            return (gradient.at_random if at_random else gradient.ranked_to_open()), []
+        if len(block) > 1 and gradient.is_settled():  # only an unusual seed can still surprise
+            return gradient.ranked_to_open(), []
+    return gradient.ranked(seed), block
+
+
+def _by_reduction(
+    history: History,
+    emulator: PolicyEmulator,
+    reduction: UncertaintyReduction,
+    best: Array,
+    block: list[int],
+) -> tuple[Array, list[int], int | None]:
+    """Likewise, under a new seed, the block's, or one whose draw decides a limit's chance."""
+    draws = history.draws
+    options: list[tuple[float, list[int], int | None]]
+    options = [(draws.seed(history.asked) if draws else UNUSED_SEED, [], None)]
+    if block and not any(isinstance(limit, EventLimit) for limit in emulator.limits):
+        options.append((history.seeds[history.ids == block[0]][0], block, None))
+    chances = [limit for limit in emulator.limits if isinstance(limit, ChanceLimit)]
+    if draws and chances and history.asked % 3:  # the other runs keep the draws representative
+        spare = draws.spare(history.asked).tolist()
+        seeds = np.array([draws.seed(replicate) for replicate in spare])
+        distances = np.min([limit.distances(best, draws.rows(seeds)) for limit in chances], axis=0)
+        options += [(seeds[at], [], spare[at]) for at in np.argsort(distances)[:_DRAWS_TRIED]]
+    gains = np.array([reduction.gains(seed) for seed, _, _ in options])
+    chosen = gains.max(axis=1).argmax()
+    return reduction.runs[np.argsort(-gains[chosen], kind="stable")], *options[chosen][1:]
 
 
 def _first_new(
     points: Array, history: History, modelled: History, block: list[int]
 ) -> Array | None:
     points = points[np.argsort(_near_failure(points, modelled), kind="stable")]
-    if history.deterministic:
+    if history.deterministic is not False:
         new = ~among(points, tried(history))
-        return points[new.argmax()] if new.any() or len(history.pending) else None
+        if new.any() or history.deterministic:
+            return points[new.argmax()] if new.any() or len(history.pending) else None
     in_block = history.points[np.isin(history.ids, block)]
     return points[among(points, np.vstack([history.pending, in_block, modelled.failed])).argmin()]
 
 
 def _near_failure(points: Array, history: History) -> Array:
-    """The walls put a boundary midway, where half the runs would be lost. This keeps back."""
+    """`Feasibility` puts a boundary midway, where half the runs would be lost. This keeps back."""
     failed, usable = (
         cdist(points, runs[-1000:]).min(axis=1, initial=np.inf)
         for runs in (history.failed, history.points)

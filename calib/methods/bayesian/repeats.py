@@ -1,4 +1,4 @@
-"""Runs to repeat under a new seed, since nothing else can tell luck from the shape of the surface.
+"""Runs to repeat under a new seed, since nothing else can tell noise from the surface.
 
 Each `for_` function gives the point to repeat, or None.
 """
@@ -7,31 +7,41 @@ from dataclasses import replace
 
 import numpy as np
 
-from calib.methods.bayesian.model import Model
-from calib.methods.bayesian.opening import keeps_first_seed
-from calib.methods.visits import among, without_extremes
+from calib.emulation.policy.emulator import PolicyEmulator
+from calib.methods.bayesian.initial_design import keeps_first_seed
+from calib.methods.visits import among, shortfalls, without_extremes
+from calib.problem.goals.objective import Objective
 from calib.records.history import History
 from calib.support.arrays import Array
 
+_MOST_PROBES = 4
 _EXTREME_REPEATS = 2
 
 
 def for_noise(history: History, made: int) -> Array | None:
-    """One number may agree by chance, so the best run is repeated and then the worst."""
-    if history.deterministic is not None or made >= 2 or keeps_first_seed(history):
+    """One number may agree by chance, so the best run is repeated, and then the worst ones."""
+    if history.deterministic is not None or made >= _MOST_PROBES or keeps_first_seed(history):
         return None
-    worst = np.lexsort((history.losses, history.inside))[-1]
-    return _unless_running(history, int(worst) if made else history.best_row())
+    worst = np.lexsort((history.losses, history.inside))[::-1]
+    worst = worst[history.sites[worst] == worst]
+    is_telling = not made and (history.losses % 1).any()  # the smallest counts often agree
+    return _unless_running(history, history.best_row() if is_telling else worst[made % len(worst)])
 
 
-def for_surprise(history: History, model: Model) -> Array | None:
-    """A loss that strikes under few seeds makes a simulator look deterministic, until it does."""
+def for_surprise(history: History, emulator: PolicyEmulator) -> Array | None:
+    """A loss or an event under few seeds makes a simulator look deterministic, until it strikes."""
     if history.deterministic is False or keeps_first_seed(history):
         return None
-    row = model.surprising_row()
-    if row is None or len(history.rows_at(history.points[row])) > 1:
-        return None
-    return _unless_running(history, row)
+    goal = history.goal
+    assert isinstance(goal, Objective)
+    limited = history.outcomes[:, len(goal.names) : goal.width]
+    if any(len(np.unique(values)) == 2 for values in limited.T):  # the best may be a narrow escape
+        row = np.lexsort((history.losses, shortfalls(history, emulator), ~history.inside))[0]
+        return _unless_running(history, row)
+    models = emulator.objectives + [getattr(limit, "model", None) for limit in emulator.limits]
+    rows = [row for model in models if model and (row := model.surprising_row()) is not None]
+    rows = [row for row in rows if len(history.rows_at(history.points[row])) == 1]
+    return _unless_running(history, rows[0]) if rows else None
 
 
 def for_extreme(history: History) -> Array | None:
@@ -46,7 +56,7 @@ def for_extreme(history: History) -> Array | None:
 
 
 def modelled(history: History) -> tuple[Array, History]:
-    """As `without_extremes`, unless repeats show that extremes are luck, part of the mean."""
+    """As `without_extremes`, unless repeats show that extremes are noise, part of the mean."""
     rows, ordinary = without_extremes(history)
     extreme = np.unique(np.delete(history.sites, rows))
     if not len(extreme) or np.isin(extreme, history.sites[rows]).any():

@@ -1,46 +1,77 @@
-"""Searching the surrogate for its lowest point."""
+"""Searching the emulator for its lowest safe point."""
+
+from collections.abc import Callable
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.special import log_ndtr, ndtri, ndtri_exp
 
-from calib.emulation.feasibility import Feasibility
-from calib.methods.bayesian.model import Model
+from calib.emulation.frame import Frame
+from calib.emulation.policy.emulator import PolicyEmulator
 from calib.methods.hsaga.evolution import Settings, evolve
 from calib.methods.neighbours import neighbours
+from calib.problem.space.space import Space
 from calib.records.history import History
 from calib.support.arrays import Array
 
 _HSAGA = Settings(generations=8)  # it starts from the last search's end, so a few suffice
+_STEP = 1e-4  # of central differences; the kernel's sums are too rough for a smaller one
+_INSIDE = 0.01  # standard errors, so that the solver's tolerance still leaves a point safe
+
+
+def anywhere(space: Space, frame: Frame, count: int, rng: np.random.Generator) -> Array:
+    """Draws that are spread evenly in a model's own coordinates."""
+    points = space.sample(rng, count)
+    return space.snap(frame.points((points - frame.centre) / frame.unit))
 
 
 def lowest(
-    history: History, model: Model, walls: Feasibility, start: Array, rng: np.random.Generator
+    history: History, emulator: PolicyEmulator, start: Array, rng: np.random.Generator
 ) -> Array:
-    """The allowed point with the lowest mean."""
+    """The safe point with the lowest mean, or else the nearest miss."""
 
     def cost(points: Array) -> Array:
-        shortfall = walls.shortfall(points)
+        shortfall = emulator.shortfall(points)
         return np.where(shortfall > 0, 1e100 * (1 + shortfall), model.mean(points))
 
-    space = history.space
+    space, model = history.space, emulator.objectives[0]
     known = space.snap(np.vstack([start, history.points[-1000:]]))
-    points = np.vstack([known, space.sample(rng, 64)])
+    points = np.vstack([known, anywhere(space, model.frame, 64, rng)])
     points = points[np.argsort(cost(points), kind="stable")]
     if space.allocations:
         points = evolve(cost, space, points, _HSAGA, rng).candidates
     best = points[0]
     if not space.lattice.all():
-        path = np.linspace(best, _descend(model, best, space.lattice), 9)
-        best = path[cost(path).argmin()]  # the end may be walled off
+        path = space.snap(np.linspace(best, _descend(emulator, best, space.lattice), 9))
+        best = path[cost(path).argmin()]  # the end may be where runs fail
     for largest in (0.5, 0.2, 0.1, 0.03):
         points = np.vstack([best, neighbours(space, best[None], 48, largest, rng)])
         best = points[cost(points).argmin()]
     return best
 
 
-def _descend(model: Model, point: Array, fixed: Array) -> Array:
-    """Follow the gradient in the coordinates that are continuous."""
-    bounds = np.column_stack([np.where(fixed, point, 0), np.where(fixed, point, 1)])
-    options = {"maxfun": 40, "ftol": 1e-12, "gtol": 1e-8}
-    function = model.mean_and_gradient
-    return minimize(function, point, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
+def _descend(emulator: PolicyEmulator, point: Array, fixed: Array) -> Array:
+    """Follow the gradient in the coordinates that are continuous, keeping to the limits."""
+    model, frame = emulator.objectives[0], emulator.objectives[0].frame
+
+    def safety(points: Array) -> Array:
+        """The normal score of the chance that all limits hold, less the one that is asked for."""
+        logs = log_ndtr(emulator.margins(points)[1]).sum(axis=1)
+        return ndtri_exp(logs.clip(max=-1e-300)) - ndtri(emulator.confidence) - _INSIDE
+
+    def value(function: Callable[[Array], Array]) -> Callable[[Array], float]:
+        return lambda at: float(function(frame.points(at[None]))[0])
+
+    def gradient(function: Callable[[Array], Array], step: float) -> Callable[[Array], Array]:
+        steps = step * np.vstack([np.eye(len(point)), -np.eye(len(point))])
+        return lambda at: np.subtract(*function(frame.points(at + steps)).reshape(2, -1)) / 2 / step
+
+    start, (low, high) = frame.inputs(point), frame.bounds
+    bounds = np.column_stack([np.where(fixed, start, low), np.where(fixed, start, high)])
+    how: dict[str, object] = {"options": {"maxfun": 40, "ftol": 1e-12, "gtol": 1e-8}}
+    if emulator.limits:  # a quantile has small kinks, which a longer step smooths
+        limit = {"type": "ineq", "fun": value(safety), "jac": gradient(safety, 100 * _STEP)}
+        how = {"method": "SLSQP", "constraints": limit, "options": {"maxiter": 12}}
+    slope = gradient(model.mean, _STEP)
+    found = minimize(value(model.mean), start, jac=slope, bounds=bounds, **how).x
+    return np.where(fixed | np.isnan(found), point, frame.points(found))

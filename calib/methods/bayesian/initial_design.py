@@ -1,4 +1,4 @@
-"""The first runs, made before a model can be fitted."""
+"""The initial design: the runs that are made before a model can be fitted."""
 
 import numpy as np
 
@@ -10,20 +10,20 @@ _MOST_RUNS = 12
 _FEW_COORDINATES = 20  # beyond these, draws from the whole box say little about the start
 
 
-def is_opening(history: History) -> bool:
+def is_initial(history: History) -> bool:
     """Whether runs are too few to fit a model to."""
     return _has_fewer(history, max(history.space.dimension // 2 + 2, 5))
 
 
 def keeps_first_seed(history: History) -> bool:
-    """Whether runs are too few for a level, a slope in each coordinate, a bowl and one to spare.
+    """Whether runs are too few for a level, each slope, a curvature and one to spare.
 
     Until then a new seed's level would be one more unknown.
     """
     return _has_fewer(history, max(history.space.dimension + 3, 5))
 
 
-def opening_point(history: History, rng: np.random.Generator) -> Array:
+def initial_point(history: History, rng: np.random.Generator) -> Array:
     space = history.space
     if not history.asked:
         return space.origin

@@ -1,0 +1,1 @@
+"""`minimize` beside its peers: plain, under limits, and with several objectives."""

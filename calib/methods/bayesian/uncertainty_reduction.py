@@ -1,0 +1,85 @@
+"""Which run tells most when limits bind, or when there are several objectives.
+
+Rivals are points that may beat a champion of the front, each weighted by its expected improvement
+and its chance of meeting the limits. A run counts for the share of their predictive variance that
+it removes, in whichever objective or limit leaves them in doubt: stepwise uncertainty reduction.
+"""
+
+import numpy as np
+from scipy.special import log_ndtr, ndtr
+
+from calib.emulation.policy.emulator import PolicyEmulator
+from calib.methods.bayesian.front import Front
+from calib.methods.bayesian.search import anywhere
+from calib.methods.neighbours import neighbours
+from calib.records.history import History
+from calib.support.arrays import Array
+from surrogates.improvement import expected_improvement
+
+_RIVALS = 48
+_SURE = 6.0  # standard errors; beyond them all weights would vanish together
+
+
+class UncertaintyReduction:
+    def __init__(
+        self, history: History, emulator: PolicyEmulator, front: Front, rng: np.random.Generator
+    ) -> None:
+        self._emulator, self._front, space = emulator, front, history.space
+        self._has_plan = emulator.shortfall(front.points[:1])[0] == 0
+        spread = anywhere(space, emulator.objectives[0].frame, 128, rng)
+        self._rivals = np.vstack([spread, front.points])
+        for largest in (0.5, 0.2, 0.05):
+            centres = np.vstack([self._rivals, front.points])[:: -1 if largest == 0.5 else 1]
+            near = neighbours(space, centres[: max(len(front.points), 12)], 128, largest, rng)
+            self._choose_rivals(np.unique(np.vstack([self._rivals, near]), axis=0))
+        runs = np.unique(np.vstack([self._rivals, front.points, spread[:48]]), axis=0)
+        shortfall = emulator.feasibility.shortfall(runs)
+        self.runs = runs[shortfall == shortfall.min()]
+
+    def gains(self, seed: float) -> Array:
+        """Of each of the `runs`, under `seed`."""
+        emulator, shares = self._emulator, np.zeros((len(self._rivals), len(self.runs)))
+        for at, model in enumerate(emulator.objectives):
+            if (own := self._binding == at).any():
+                pair = model.inputs(self._rivals[own]), model.inputs(self._champions[own])
+                revealed = model.revealed(*pair, self.runs, seed) / self._spreads[own, None]
+                shares[own] = self._doubts[own, :1] * np.minimum(revealed**2, 1)
+        for at, limit in enumerate(emulator.limits, 1):
+            shares += self._doubts[:, [at]] * limit.shares(self._rivals, self.runs, seed)
+        return self._weights @ shares
+
+    def _choose_rivals(self, points: Array) -> None:
+        emulator, front, count = self._emulator, self._front, len(self._front.points)
+        means, scales = np.transpose(
+            [m.mean_and_scale(points) for m in emulator.objectives], (1, 2, 0)
+        )
+        spreads = np.dstack(
+            [
+                model.variance.of_differences(model.inputs(points), model.inputs(front.points))
+                for model in emulator.objectives
+            ]
+        )
+        reaches = front.reaches(means)
+        binding = reaches.argmin(axis=2)
+        records = front.reaches(emulator.means(front.points)).min(axis=2).diagonal()
+        leads = reaches.min(axis=2) - records
+        errors = _along(spreads * scales[:, None] / front.directions, binding) + 1e-100
+        gains = expected_improvement(-leads, errors, 0) * abs(records) ** (means.shape[1] - 1)
+        margins = emulator.margins(points)[1].clip(-_SURE, _SURE)
+        chances = np.exp(
+            log_ndtr(margins).sum(axis=1) - emulator.feasibility.shortfall(points) * 99
+        )
+        weights = chances[:, None] * (gains if self._has_plan else 1 + 0 * gains)
+        rows = np.argsort(-weights, axis=0, kind="stable")[: max(_RIVALS // count, 1)]
+        pairs = rows.ravel(), np.tile(np.arange(count), len(rows))
+        self._rivals, self._champions = points[pairs[0]], front.points[pairs[1]]
+        self._weights, self._binding = weights[pairs], binding[pairs]
+        self._spreads = _along(spreads, binding)[pairs] + 1e-100
+        scores = np.column_stack([(leads / errors)[pairs].clip(-_SURE, _SURE), margins[pairs[0]]])
+        doubts = ndtr(scores) * ndtr(-scores)
+        doubts[:, 0] *= self._has_plan
+        self._doubts = doubts / doubts.sum(axis=1, keepdims=True)
+
+
+def _along(values: Array, objective: Array) -> Array:
+    return np.take_along_axis(values, objective[..., None], axis=2)[..., 0]
