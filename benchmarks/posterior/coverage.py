@@ -28,8 +28,10 @@ def fit(name: str, number: int, **options: Any) -> calib.Result:
 
 
 def intervals(name: str, number: int) -> Any:
-    """In the cube's coordinates, where a log range is measured by ratios."""
-    return np.quantile(fit(name, number).inference.points(1000), _ENDS, axis=0).tolist()
+    """In the cube's coordinates, where a log range is measured by ratios. Then `best`."""
+    result = fit(name, number)
+    ends = np.quantile(result.inference.points(1000), _ENDS, axis=0)
+    return [*ends.tolist(), result.history.space.encode(result.best).tolist()]
 
 
 def reference(name: str, number: int) -> Any:
@@ -51,6 +53,7 @@ def measure(names: list[str], sets: int, fresh: bool) -> pd.DataFrame:
                 for number in range(sets)
             ]
         )
+        found, best = found[:, :2], found[:, 2]
         held, exact_held = ((e[:, 0] <= truths) & (truths <= e[:, 1]) for e in (found, exact))
         ratios = np.diff(found, axis=1) / np.diff(exact, axis=1)
         rows[name] = {
@@ -59,6 +62,7 @@ def measure(names: list[str], sets: int, fresh: bool) -> pd.DataFrame:
             "lowest parameter": held.mean(axis=0).min(),
             "reference's coverage": exact_held.mean(),
             "mean width ratio": ratios.mean(),
+            "best inside all": ((found[:, 0] <= best) & (best <= found[:, 1])).all(axis=1).mean(),
             "median": np.median(ratios),
         }
     return pd.DataFrame(rows).T

@@ -83,10 +83,13 @@ def median_error(problem: Problem, name: str, entrant: contest.Entrant, fresh: b
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["runs", "errors", "precision"])
+    parser.add_argument("--only", choices=["runs", "errors", "precision", "calib"])
     parser.add_argument("--fresh", action="store_true", help="measure calib again, not the peers")
     options = parser.parse_args()
     problems = [make() for make in contest.PROBLEMS]
+    if options.only == "calib":  # its column alone, with no peer to run
+        for problem in problems:
+            print(f"| {problem.name} | {default_score(problem, fresh=options.fresh)} |", flush=True)
     if options.only in (None, "runs"):
         runs(problems, fresh=options.fresh)
     if options.only in (None, "errors"):

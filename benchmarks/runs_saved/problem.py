@@ -12,7 +12,7 @@ import numpy as np
 from scipy.optimize import least_squares
 
 import calib
-from benchmarks.common import cached
+from benchmarks.common import Stop, cached
 from calib.problem.goals.observations import Observations
 from calib.problem.space.space import Space
 from calib.support.arrays import Array
@@ -160,10 +160,6 @@ class Case:
             name: self.problem.error * np.sqrt(np.mean(v**2.0)) for name, v in outputs.items()
         }
         return truth, {name: rng.normal(outputs[name], spreads[name]) for name in outputs}
-
-
-class Stop(BaseException):
-    """Ends a method's run from inside its objective, past any handler of its own."""
 
 
 class Referee:

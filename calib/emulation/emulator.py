@@ -26,12 +26,13 @@ Tuning = dict[str, Any]
 
 # The centre and spread of the priors on the logarithms of the nugget's two parts.
 _NUGGETS = {True: [(-4.0, 2.5), (-4.0, 3.0)], False: [(-12.0, 4.0), (-6.0, 3.0)]}
-# Likewise of the kernel's quadratic term. Under noise it is all the curvature that runs can show.
+# Likewise of the kernel's quadratic term. With noise and no transform it must take all curvature.
 _CURVATURES = {True: (0.5, 3.0), False: (-3.0, 3.0)}
 _MOST_CURVED = 50  # parameters; with more, runs never suffice for a curvature each
 _BLOCK = 1_000_000  # numbers
+_ROUGHEST = 10.0  # a metric whose length scale is a third of the prior's spread
 _RETUNE_GROWTH = 0.05  # of the runs in the model, doubled from a hundred
-_STRAIGHT, _LOGARITHM = 0, 3  # among `_transforms`
+_STRAIGHT, _GENTLE, _LOGARITHM = 0, 1, 3  # among `_transforms`
 
 
 def capacity(dimension: int) -> int:
@@ -86,15 +87,12 @@ class Emulator:
         self.goal, dimension = history.goal, history.space.dimension
         self._outcomes = history.outcomes[region.rows]
         self._transforms = _transforms(history, self._outcomes, self.noisy)
-        curvature = (
-            _CURVATURES[self.noisy]
-            if dimension <= _MOST_CURVED or region.axes is not None
-            else None
-        )
-        self._prior = Hyperprior.of(dimension, _NUGGETS[self.noisy], curvature)
         if tuning is None or tuning.get("noisy") != self.noisy:
             tuning = _first_tuning(history) | {"logs": None}
         self.tuning = tuning
+        curved = dimension <= _MOST_CURVED or region.axes is not None
+        curvature = _CURVATURES[self.noisy and tuning["transform"] == _STRAIGHT] if curved else None
+        self._prior = Hyperprior.of(dimension, _NUGGETS[self.noisy], curvature)
         self.frame = region.frame(history, tuning["warped"])
         self._inputs = self.frame.inputs(history.points[region.rows])
         self._take(self._transforms[tuning["transform"]])
@@ -231,11 +229,18 @@ class Emulator:
     def _retune(self) -> None:
         spreads, runs = self._responses.std(axis=0), len(self._inputs)
         # Halfway to equal sizes: large outputs decide the loss, but all show what the kernel is.
-        balanced = self._responses / (spreads + 1e-3 * spreads.max() + 1e-300) ** 0.5
+        balanced = self._responses / np.sqrt(spreads + 1e-3 * spreads.max() + 1e-300)
         inputs = self._inputs if self.region.axes is None else self._inputs @ self.region.axes
-        logs = tune(self._prior, inputs, balanced, self._patterns, self.tuning["logs"])
+        logs = tune(self._prior, inputs, balanced, self._patterns, self._start())
         due = len(self.history) + _RETUNE_GROWTH * runs * (1 + (runs > 100))
         self.tuning = self.tuning | {"logs": logs, "due": due, "local": self.region.local}
+
+    def _start(self) -> Array | None:
+        """The last hyperparameters, unless a short length scale has been standing in for noise."""
+        logs = self.tuning["logs"]
+        if logs is None or not self.noisy:
+            return logs
+        return None if self._prior.unpack(logs)[0].metric.max() > _ROUGHEST else logs
 
     def _conditioned(self, inputs: Array, responses: Array, logs: Array) -> Posterior:
         kernel, mixture = self._prior.unpack(logs)
@@ -256,7 +261,7 @@ class Emulator:
         outcomes = self._outcomes[:, entries]
         transforms = _transforms(history, self._outcomes, self.noisy, entries)
         errors = [
-            [_held_out_error(process, one, outcomes, judged) for one in transforms]
+            [_held_out_error(process, one, outcomes, judged, self.noisy) for one in transforms]
             for _, _, process in options
         ]
         option, chosen = np.unravel_index(np.argmin(errors), np.shape(errors))
@@ -287,9 +292,9 @@ class Emulator:
 
 def _first_tuning(history: History) -> Tuning:
     """Before the runs can choose: outputs that are amounts tend to grow by ratios."""
-    amounts = bool(np.any(history.goal.offset))
+    amounts = bool(np.any(history.goal.offset) and np.min(history.goal.offset) >= 0)
     warped = (amounts and not history.noisy) or bool(wide_ranges(history.space).any())
-    transform = _LOGARITHM if amounts else _STRAIGHT
+    transform = (_GENTLE if history.noisy else _LOGARITHM) if amounts else _STRAIGHT
     return {"noisy": history.noisy, "warped": warped, "transform": transform, "due": 0, "local": 0}
 
 
@@ -303,7 +308,7 @@ def _sizes(history: History) -> Array:
 def _transforms(
     history: History, outcomes: Array, noisy: bool, entries: slice = slice(None)
 ) -> list[Transform]:
-    """None; logarithmic above the observation, or far above it; a logarithm and a square root."""
+    """None; logarithmic above the observation, or far above it; if exact, a logarithm or root."""
     goal = history.goal
     assert isinstance(goal, Observations)
     best = outcomes[(outcomes**2).sum(axis=1).argmin()]
@@ -312,15 +317,17 @@ def _transforms(
     # Bending within the noise would bias the mean.
     floor = np.clip(1.5 * misfit, 0.1 * size, 1.5 * size) if noisy else 1e-3 * size
     knee = abs(origin) + np.where(size > 0, floor, misfit)
-    low = floor + 0.01 * knee
-    forms = [(1, knee), (0, knee), (0, knee + 3 * (size + misfit)), (0, low), (0.5, low)]
+    forms: list[tuple[float, Array]] = [(1, knee), (0, knee), (0, knee + 3 * (size + misfit))]
+    if not noisy:
+        forms += [(power, floor + 0.01 * knee) for power in (0, 0.5)]
     return [Transform(power, at, origin) for power, at in forms]
 
 
 def _held_out_error(
-    process: Posterior, transform: Transform, outcomes: Array, rows: Array
+    process: Posterior, transform: Transform, outcomes: Array, rows: Array, noisy: bool
 ) -> float:
     responses = transform.forward(outcomes)
     predicted = responses[rows] - process.given(responses).held_out_errors()[rows]
     squares = ((transform.inverse(predicted) - outcomes[rows]) ** 2).sum(axis=1)
-    return float(np.log(squares + 1e-300).mean())
+    # Only the mean square is least for the mean. Exact errors span orders of magnitude.
+    return float(squares.mean() if noisy else np.log(squares + 1e-300).mean())

@@ -11,6 +11,7 @@ from calib.inference.evidence import singular_axes
 from calib.inference.exact import ExactLikelihood
 from calib.inference.inference import Inference
 from calib.support.arrays import Array
+from surrogates.gaussian_process.posterior import principal_axes
 
 MOST_CORRECTIONS = 2  # of each draw, so that it costs at most three runs
 
@@ -31,7 +32,10 @@ class Correction:
             likelihood = ExactLikelihood(inference.history, np.zeros(0, int))
         self._likelihood, self._space = likelihood, inference.history.space
         residuals, jacobian = likelihood.without_emulator_error()
-        self._axes, self._sizes, self._moves = singular_axes(jacobian)
+        # Slopes along any other direction are the emulator's guess.
+        explored = principal_axes(likelihood.starts - likelihood.starts.mean(axis=0))[1]
+        explored = np.linalg.qr((explored / self._space.spread).T)[0]
+        self._axes, self._sizes, self._moves = singular_axes(jacobian @ explored @ explored.T)
         self._last: dict[int, tuple[Array, Array]] = {}  # by draw, its gaps and its step from there
         spreads = self._sizes / np.hypot(1, self._sizes)
         self._aims = residuals @ self._axes + spreads * rng.normal(size=(count, len(spreads)))

@@ -116,7 +116,7 @@ class ExactLikelihood(Likelihood):
         return outcome, jacobian * (self._space.spread / frame.stretch(point))
 
     def trusting(self) -> "ExactLikelihood":
-        """As if the emulator were exact. Runs at wider draws would teach it about the wrong place."""
+        """As if the emulator were exact. Runs at wider draws would teach it the wrong place."""
         other = copy.copy(self)
         other._adjustment = self._real_adjustment
         other._compress()

@@ -31,7 +31,7 @@ class Reliability:
     tests: How many such runs there were.
     error: The emulator's, as a multiple of what can be tolerated; NaN if it was not tested.
     more_runs: About how many further runs would make the posterior reliable; 0 if it is.
-    missed: Whether even the best fit is far outside the noise, so that a better may lie elsewhere.
+    missed: Whether even the best fit is far outside the noise.
     """
 
     reliable: bool
@@ -46,8 +46,8 @@ class Reliability:
         if self.missed:
             return (
                 "The posterior is not reliable: real runs at its draws miss the data by far more "
-                f"than the noise, and it is widened for that. About {self.more_runs:,} more runs "
-                "would show if a better fit lies elsewhere; if not, suspect the model or its noise."
+                f"than the noise. About {self.more_runs:,} more runs would show if a better fit "
+                "lies elsewhere; if not, suspect the model or its noise."
             )
         cause = f"{self.tests} real runs at its draws show that the emulator is too rough"
         if math.isnan(self.error):
@@ -57,9 +57,9 @@ class Reliability:
 
 
 def latest_tests(history: History, ids: list[int]) -> Array:
-    """The rows of the runs with these ids that judge the posterior now."""
-    count = min(max(_LEAST_NOISY_TESTS, len(history) // 8), _MOST_TESTS)
-    return np.flatnonzero(np.isin(history.ids, ids))[-count:]
+    """The rows of the runs with these ids that may judge the posterior now."""
+    rows = np.flatnonzero(np.isin(history.ids, ids))
+    return rows if history.noisy else rows[-_wanted(history) :]  # noisy ones may be set apart
 
 
 def untested(history: History, tests: int = 0) -> Reliability:
@@ -78,7 +78,7 @@ def judge(
         typical = np.quantile(abs(results), 0.75) if len(results) else 0.0
         error = max(error, typical / _TOLERATED_LOG_RATIO / math.sqrt(likelihood.determined + 1))
     else:
-        results = likelihood.surprises(tests)
+        results = likelihood.surprises(tests, _wanted(history))
         error = max(error, np.median(results) / _TOLERATED_SURPRISE if len(results) else 0.0)
     least = _LEAST_NOISY_TESTS if history.noisy else LEAST_TESTS
     if len(results) < least or len(history) <= history.space.dimension + least:
@@ -90,6 +90,10 @@ def judge(
     # The error falls with the runs if they are noisy, and about with their square if not.
     growth = min(1.2 * error ** (1 if history.noisy else 0.5), 10)
     return Reliability(False, len(results), float(error), _rounded(len(history) * (growth - 1)))
+
+
+def _wanted(history: History) -> int:
+    return min(max(_LEAST_NOISY_TESTS, len(history) // 8), _MOST_TESTS)
 
 
 def _rounded(runs: float) -> int:

@@ -84,11 +84,11 @@ class SyntheticLikelihood(MeanLikelihood):
     def settings(self, count: int, rng: np.random.Generator) -> Array:
         return self.rounds.settings.sample(count, rng)
 
-    def surprises(self, tests: Array) -> Array:
-        """For each test, the mean squared error of its summaries' prediction, over the expected."""
+    def surprises(self, tests: Array, count: int) -> Array:
+        """For the last `count` tests, their summaries' squared error over the expected one."""
         rounds, summaries, whole = self.rounds, self._summaries, self._near.process
-        held = np.isin(rounds.rows[self._near.rows], tests)
-        tests = np.flatnonzero(np.isin(rounds.rows, tests))
+        tests = np.flatnonzero(np.isin(rounds.rows, tests))[-count:]
+        held = np.isin(self._near.rows, tests)
         if (~held).sum() < 3 or not len(tests):
             return np.zeros(0)
         scores = summaries.of(rounds.forms.deviations)

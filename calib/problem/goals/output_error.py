@@ -104,7 +104,7 @@ class OutputError:
         return peaks[:, ~self.censored].sum(axis=1) - np.log(fresh).sum(axis=1) / 2
 
     def usual_square(self, outputs: Array, settings: Array) -> float:
-        """The mean squared deviate of data drawn at `outputs` (m,). Heavy tails put it above one."""
+        """The mean squared deviate of data drawn at `outputs` (m,). Heavy tails raise it."""
         family, rows = (
             self._with(settings),
             np.tile(outputs, (1 + _CHECKED_DRAWS // len(outputs), 1)),
