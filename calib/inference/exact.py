@@ -199,10 +199,12 @@ class ExactLikelihood(Likelihood):
         departures *= emulator.transform.slope(self.outcome)
         errors = self.target.linearise(self.outcome, departures)[1] @ self._axes
         shape = errors.T @ errors * self._test(tests, errors)
+        # Between whole numbers the slopes mean little, and would put the draws anywhere.
+        shape *= not (self._space.lattice.all() and emulator.region.axes is not None)
         rng, added = np.random.default_rng(0), 0 * shape
         for _ in range(2):
             dynamics = Dynamics(self._space, self._adjusted(whitened.T).T)
-            points = dynamics.points(dynamics.around(self.mode, 50, rng))
+            points = self._space.snap(dynamics.points(dynamics.around(self.mode, 50, rng)))
             added = shape * np.median(process.uncertainty(emulator.frame.inputs(points)))
             self._adjustment = self._adjustment_for(self._noise + added)
         shares = np.linalg.solve(self._noise, added).diagonal()

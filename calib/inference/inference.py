@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy.spatial.distance import cdist
 
 from calib.inference import sampling, validation
 from calib.inference.exact import ExactLikelihood
@@ -21,6 +22,8 @@ from calib.support.process import one_thread
 
 LEAST_RUNS = 4
 MOST_NUMBERS = 200_000_000  # draws times parameters
+
+_LATTICE_DRAWS = 200
 
 
 class Inference:
@@ -62,6 +65,12 @@ class Inference:
 
     @cached_property
     def reliability(self) -> Reliability:
+        if self.history.deterministic and self.history.space.lattice.all():
+            # On whole numbers the draws may all have been run, and then nothing is emulated.
+            points = self.points(_LATTICE_DRAWS)
+            gaps = cdist(points, self.history.points, "chebyshev").min(axis=1)
+            if np.mean(gaps < 1e-9) > 0.95:
+                return Reliability(True, len(np.unique(points[gaps < 1e-9], axis=0)), 0.0, 0)
         if len(self._tests) < validation.LEAST_TESTS:
             return validation.untested(self.history, len(self._tests))
         with one_thread():

@@ -14,6 +14,12 @@ def tried(history: History) -> Array:
     return np.vstack([history.points, history.pending, history.failed, history.missed])
 
 
+def middle(space: Space) -> Array:
+    """Of the ranges, and by ratios for those that span orders of magnitude."""
+    frame = _frame(space)
+    return space.snap(frame.points((0.5 - frame.centre[None]) / frame.unit))[0]
+
+
 def far_point(history: History, rng: np.random.Generator) -> Array:
     """A draw from the prior that keeps its distance from recent runs."""
     space = history.space

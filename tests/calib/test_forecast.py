@@ -36,7 +36,7 @@ def test_draws_from_fewer_runs_than_parameters_are_moved_towards_the_data():
         return np.median((((seen - observed["seen"]) / 0.5) ** 2).sum(axis=1))
 
     uncorrected = fit.inference.table(12).to_numpy() @ Wide.MIXING.T
-    assert misfit(values("as is", "seen")) < misfit(uncorrected) / 5
+    assert misfit(values("as is", "seen")) < 2 * len(observed["seen"]) < misfit(uncorrected)
     assert values("as is", "x").std(axis=0).mean() > 0.7 * 4 / np.sqrt(12)  # the prior's spread
     np.testing.assert_allclose(values("shifted", "seen") - values("as is", "seen"), 100)
     before = Wide.runs

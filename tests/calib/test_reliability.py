@@ -150,6 +150,22 @@ def test_ranges_that_span_sixteen_orders_of_magnitude_are_searched_by_ratios():
     assert sum(result.loss < 1e-3 for result in fits) >= 3
 
 
+def test_an_exact_fit_on_whole_numbers_is_a_reliable_point():
+    days, truth = np.arange(20), {"height": 37, "day": 13, "width": 3}
+
+    def wave(params):
+        return params["height"] * np.exp(-(((days - params["day"]) / params["width"]) ** 2))
+
+    ranges = {
+        "height": calib.Integer(1, 100),
+        "day": calib.Integer(0, 19),
+        "width": calib.Integer(1, 8),
+    }
+    result = fit(wave, ranges, wave(truth), 80)
+    assert result.reliable
+    assert result.posterior(200).drop_duplicates().to_dict("records") == [truth]
+
+
 def test_best_lies_inside_the_intervals_of_a_real_outbreak():
     from simulators import Outbreak
 

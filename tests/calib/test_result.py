@@ -119,13 +119,16 @@ def test_a_hundred_thousand_outputs_work():
     assert fit.best["rate"] == pytest.approx(0.7, rel=1e-3)
 
 
-def test_among_equal_fits_the_one_nearest_the_start_is_kept():
+def test_among_equal_fits_those_near_the_start_are_favoured():
     def simulator(params):
         return (params["a"] + params["b"]) * np.linspace(1, 2, 10)
 
     ranges, observed = {"a": (0, 1), "b": (0, 1)}, simulator({"a": 0.6, "b": 0.6})
-    fit = calib.calibrate(simulator, ranges, observed, budget=120, store=":memory:")
-    assert fit.best == pytest.approx({"a": 0.6, "b": 0.6}, abs=0.03)
+    options = {"budget": 30, "store": ":memory:"}
+    fits = [calib.calibrate(simulator, ranges, observed, seed=seed, **options) for seed in range(9)]
+    assert all(fit.best["a"] + fit.best["b"] == pytest.approx(1.2) for fit in fits)
+    # Any a from 0.2 to 1 fits, so one taken at random would be 0.2 from 0.6 at the median.
+    assert np.median([abs(fit.best["a"] - 0.6) for fit in fits]) < 0.12
 
 
 @pytest.mark.parametrize("seed", [0, 2, 5])

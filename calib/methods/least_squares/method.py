@@ -10,7 +10,7 @@ from calib.inference.target import Target
 from calib.methods.base import Method, Proposal, Recommendation, State
 from calib.methods.least_squares.descent import Descent
 from calib.methods.least_squares.search import Search
-from calib.methods.starting import far_point, first_step, tried
+from calib.methods.starting import far_point, first_step, middle, tried
 from calib.methods.visits import among
 from calib.problem.goals.goal import Goal
 from calib.problem.goals.observations import Observations
@@ -124,9 +124,8 @@ def _initial_design(
     )
     if len(rows) > size:
         return None if np.ptp(values[rows]) else far_point(history, rng)  # a plateau points nowhere
-    middle = space.snap(np.full((1, space.dimension), 0.5))
-    if not descent.first and not among(middle, tried(history))[0]:
-        return middle[0]
+    if not descent.first and not among(middle(space)[None], tried(history))[0]:
+        return middle(space)
     base = history.points[rows[values[rows].argmin()]].clip(0, 1)
     return first_step(history, base, _FIRST_STEP, rng)
 

@@ -20,7 +20,7 @@ from calib.support.arrays import Array
 _MOST_PARTS = 12  # named outputs that may each get a kernel
 _TIED = 4.0  # times the variance of the runs' mean; more begins to cost loss
 # The share of the best value that the way from the start may cost, in a search and in a final one.
-_FAINT = 0.1, 1e-4
+_FAINT = 1e-2, 1e-4
 _INERT = 1e-4  # of the residuals: an effect under this, over a prior's spread, is none
 _EXACT_STEP, _NOISY_STEP = 0.4, 1.5  # the longest, in the model's units
 
