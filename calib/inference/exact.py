@@ -11,8 +11,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from calib.emulation.emulator import Emulator, Region
 from calib.emulation.feasibility import Feasibility
+from calib.inference import vicinity
 from calib.inference.dynamics import Dynamics
 from calib.inference.evidence import singular_axes
 from calib.inference.likelihood import Likelihood
@@ -24,9 +24,6 @@ from calib.records.history import History
 from calib.support.arrays import Array
 from surrogates.gaussian_process.posterior import Posterior, principal_axes
 
-_REACH = 1000  # in chi-square for each parameter: runs that fit worse are left out
-_MOST_RUNS, _MOST_NUMBERS = 1300, 15_000_000
-_RUNS_TO_TURN = 1.5  # for each parameter: with fewer, the slopes that give the axes are guesses
 _LONG_OUTCOME = 400  # entries, past which the residuals are turned onto the runs' span
 
 
@@ -41,6 +38,7 @@ class ExactLikelihood(Likelihood):
         widening: The variance that the emulator's error adds, beside the data's.
     """
 
+    _compressed: Posterior | None = None
     set_apart = 0  # runs of another kind than the observed one, which only chance can give
 
     def __init__(self, history: History, tests: Array) -> None:
@@ -50,38 +48,15 @@ class ExactLikelihood(Likelihood):
         closest = history.outcomes[history.best_row()]
         scores = Settings(target, closest, np.zeros((len(closest), 1))).centre
         self.target = replace(target, scores=scores)
-        self.emulator = Emulator(history, self._region())
+        self.emulator = vicinity.emulate(history, self.target)
         self.starts = history.points[self.emulator.region.rows]
         self.mode = self.emulator.region.centre
-        if len(self.starts) > _RUNS_TO_TURN * self._space.dimension:
-            stretch = self.emulator.frame.stretch(self.mode) / self._space.spread
-            self.emulator = self.emulator.turned(self.linearise(self.mode)[1] * stretch)
-        else:
-            self.emulator.sharpen(np.zeros(self._space.dimension), [])
         for _ in range(1 + bool(len(scores))):
             self._find_mode()
         residuals, whitened = self.linearise(self.mode)
         self._axes, sizes, _ = singular_axes(whitened)
         self.determined = float((sizes**2 / (1 + sizes**2)).sum())
-        free = (self.mode > 1e-9) & (self.mode < 1 - 1e-9)
-        errors = self.target.errors
-        usual = errors.usual_squares(self.outcome, self.target.settings)
-        self.misfit = Misfit(
-            residuals,
-            whitened * free,
-            errors.goal.groups,
-            self._unstated(),
-            None,
-            usual,
-            has_priors=self._space.has_priors,
-        )
-        stated = self._axes.T * ~self.target.errors.unstated
-        self._noise = stated @ stated.T + self.misfit.covariance(self._axes.T)
-        stated_errors = self.misfit.covariance(stated).trace()
-        self.misfit_factor = float(1 + stated_errors / max(len(sizes), 1))
-        self._rest = float(np.sqrt(self._noise.diagonal().mean())) if len(sizes) else 1.0
-        self._adjustment = self._real_adjustment = self._adjustment_for(self._noise)
-        self._compressed: Posterior | None = None
+        self._allow_for_misfit(residuals, whitened)
         self._allow_for_emulator(whitened, tests)
         self._compress()
 
@@ -131,21 +106,6 @@ class ExactLikelihood(Likelihood):
         residuals, jacobian = self.linearise(self.mode)
         return self._adjusted(residuals, real=True), self._adjusted(jacobian.T, real=True).T
 
-    def _region(self) -> Region:
-        history, dimension = self._history, self._space.dimension
-        values = self.target.values(history.points, history.outcomes)
-        best = int(np.lexsort([values, ~history.inside])[0])
-        excess = (values - values[best]) / max(values[best] / history.outcomes.shape[1], 1)
-        rows = np.flatnonzero(history.sites == np.arange(len(history)))
-        # A search that has converged leaves a heap of runs at one point, which shows no shape.
-        rows = rows[np.lexsort([excess[rows], (abs(excess[rows]) < 1e-3) & (rows != best)])]
-        near = np.count_nonzero(excess[rows] < _REACH * (dimension + 2))
-        most = min(
-            max(300, 10 * (dimension + 1)), _MOST_RUNS, _MOST_NUMBERS // history.outcomes.shape[1]
-        )
-        rows = rows[: min(max(near, 4 * (dimension + 1)), max(most, 50))]
-        return Region(np.sort(rows), history.points[best].clip(0, 1), len(rows) > 2 * dimension)
-
     def _find_mode(self) -> None:
         frame, rng = self.emulator.frame, np.random.default_rng(0)
         squares = EmulatedTarget(self.emulator, self.target, self._feasibility, 0.1)
@@ -188,6 +148,25 @@ class ExactLikelihood(Likelihood):
         """Rows under a symmetric map, after which their squares are minus twice the log density."""
         adjustment = self._real_adjustment if real else self._adjustment
         return residuals / self._rest + residuals @ self._axes @ adjustment @ self._axes.T
+
+    def _allow_for_misfit(self, residuals: Array, whitened: Array) -> None:
+        errors, has_priors = self.target.errors, self._space.has_priors
+        free = whitened * ((self.mode > 1e-9) & (self.mode < 1 - 1e-9))  # a bound absorbs nothing
+        usual = errors.usual_squares(self.outcome, self.target.settings)
+        self.misfit = Misfit(
+            residuals,
+            free,
+            errors.goal.groups,
+            self._unstated(),
+            None,
+            usual,
+            has_priors=has_priors,
+        )
+        stated, directions = self._axes.T * ~errors.unstated, max(self._axes.shape[1], 1)
+        self._noise = stated @ stated.T + self.misfit.covariance(self._axes.T)
+        self.misfit_factor = float(1 + self.misfit.covariance(stated).trace() / directions)
+        self._rest = float(np.sqrt(self._noise.trace() / directions)) or 1.0
+        self._adjustment = self._real_adjustment = self._adjustment_for(self._noise)
 
     def _allow_for_emulator(self, whitened: Array, tests: Array) -> None:
         """Count its error as noise, at the size that it has where the draws lie.

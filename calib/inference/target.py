@@ -14,6 +14,7 @@ from calib.support.arrays import Array
 
 USUAL_ERROR = 0.05  # of an output's scale: what is presumed where the data cannot say
 LEAST_ERROR = 1e-4  # likewise: no output is believed more exactly
+_LARGEST = 1e300
 
 
 @dataclass(frozen=True)
@@ -93,4 +94,4 @@ class Target:
     def values(self, points: Array, outcomes: Array) -> Array:
         with np.errstate(over="ignore"):
             squares = (self.residuals(outcomes) ** 2).sum(axis=1)
-        return np.minimum(squares, 1e300) + (self.prior(points)[0] ** 2).sum(axis=1)
+        return np.minimum(squares, _LARGEST) + (self.prior(points)[0] ** 2).sum(axis=1)
