@@ -126,6 +126,7 @@ def _find(name: str, kinds: Kinds, spare: Mapping[str, str]) -> list[str]:
 
 def _near(name: str, others: Collection[str]) -> list[str]:
     """A misspelled column of weights must not pass for a note."""
+    others = [other for other in others if other[:1] == name[0]]  # "height" is no "weight"
     return get_close_matches(name, others, 1, 0.82) if len(name) > 4 else []
 
 

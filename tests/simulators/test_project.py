@@ -222,7 +222,9 @@ def test_tables_as_a_spreadsheet_saves_them():
     Path("p.csv").write_text(
         "Name;Start;Min;Max;Log;Tied;Unit\n007;0,5;0,1;2;TRUE;;m\nb;1,5;;;;007;m\nc;4;;;;;m\n"
     )
-    Path("o.csv").write_text("Name;Value;SD;Group;Time\nx;1,5;2;g;3\ny;2;4;g;1\nz;3;;;\nw;;;;\n")
+    Path("o.csv").write_text(
+        "Name;Value;SD;Group;Time;Height\nx;1,5;2;g;3;9\ny;2;4;g;1;9\nz;3;;;;9\nw;;;;;9\n"
+    )
     project = Project(
         lambda params: {"X": params["b"], "y": 2, "z": 3, "more": 4}, "p.csv", "o.csv"
     )
