@@ -25,6 +25,7 @@ _DEGREE = 4  # of the regression on one unknown
 _DRAWS_A_TERM = 50  # with fewer, the regression would fit the other unknowns
 _PLANS = 256  # in each round
 _REACHES = 0.5, 0.2, 0.1, 0.05
+_CHANCE = 3.5  # standard errors of a correlation
 _TUNINGS = 4
 
 
@@ -51,14 +52,28 @@ def value_of_information(history: History, best: Array) -> pd.DataFrame:
         new = np.vstack([between, neighbours(history.space, winners, _PLANS, reach, rng)])
         plans, losses = np.vstack([plans, new]), np.vstack([losses, losses_of(new)])
     degree, now = int(np.clip(len(rows) // _DRAWS_A_TERM, 1, _DEGREE)), losses.mean(axis=1).min()
-    values = {}
-    for name, column in table.iloc[rows].items():
-        terms = basis(column, degree if column.nunique() > _DEGREE + 1 else _DEGREE)
-        values[name] = now - (losses @ terms @ terms.T).min(axis=0).mean() / len(rows)
+    bases = {
+        name: basis(column, degree if column.nunique() > _DEGREE + 1 else _DEGREE)
+        for name, column in table.iloc[rows].items()
+    }
+    values = {name: now - _knowing(name, bases, losses).min(axis=0).mean() for name in bases}
     found = pd.Series(values).sort_values(ascending=False)
     found = pd.concat([found, pd.Series({"all": now - losses.min(axis=0).mean()})]).clip(lower=0)
     shares = found / (found.iloc[-1] or 1)
     return pd.DataFrame({"value": found, "share": shares}).rename_axis("unknown")
+
+
+def _knowing(name: str, bases: dict[str, Array], losses: Array) -> Array:
+    """Each plan's mean loss, given one unknown's value in each draw.
+
+    Unknowns that seem independent of it are control variates, or their chance correlation with it
+    would pass for information.
+    """
+    own, count = bases[name], losses.shape[1]
+    others = [one[:, 1:3] for other, one in bases.items() if other != name]
+    controls = [one for one in others if abs(own[:, :3].T @ one).max(initial=0) < _CHANCE * count**0.5]
+    terms = np.hstack([own, *controls])[:, : max(own.shape[1], count // 10)]
+    return losses @ np.linalg.pinv(terms)[: own.shape[1]].T @ own.T
 
 
 def _check(history: History) -> None:

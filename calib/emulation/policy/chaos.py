@@ -66,7 +66,7 @@ def chaos_of(draws: Draws | None) -> Chaos:
 def basis(column: pd.Series, degree: int) -> Array:
     """(draws, 1 + degree or fewer): polynomials of one unknown, orthonormal over its draws."""
     values = column.to_numpy(float) if column.dtype.kind in "biuf" else column.factorize()[0]
-    values = values / abs(values).max()
-    scores = (values - values.mean()) / values.std()
+    values = values / (abs(values).max() or 1)
+    scores = (values - values.mean()) / (values.std() or 1)
     count = min(degree + 1, len(np.unique(values)))
     return np.linalg.qr(np.vander(scores, count, increasing=True))[0] * len(values) ** 0.5
