@@ -28,6 +28,8 @@ def to_arviz(inference: Inference, n: int, seed: int | None) -> Any:
         for name in space.names
         if name not in space.fixed
     }
+    for name, (columns, choice) in space.choices.items():  # ArviZ's statistics need numbers
+        posterior[name] = np.array([choice.places(points[:, columns]) for points, _ in draws])
     settings = np.array([values for _, values in draws])
     posterior |= {label: settings[..., at] for at, label in enumerate(inference.errors.labels)}
     observed = {name: output.values for name, output in goal.outputs.items()}

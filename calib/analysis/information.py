@@ -71,7 +71,9 @@ def _knowing(name: str, bases: dict[str, Array], losses: Array) -> Array:
     """
     own, count = bases[name], losses.shape[1]
     others = [one[:, 1:3] for other, one in bases.items() if other != name]
-    controls = [one for one in others if abs(own[:, :3].T @ one).max(initial=0) < _CHANCE * count**0.5]
+    controls = [
+        one for one in others if abs(own[:, :3].T @ one).max(initial=0) < _CHANCE * count**0.5
+    ]
     terms = np.hstack([own, *controls])[:, : max(own.shape[1], count // 10)]
     return losses @ np.linalg.pinv(terms)[: own.shape[1]].T @ own.T
 

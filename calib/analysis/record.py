@@ -93,6 +93,12 @@ class Record:
             warnings.warn(str(self.reliability), UnreliablePosterior, stacklevel=2)
         return table
 
+    def probabilities(self) -> pd.DataFrame:
+        """The posterior `probability` of each `value` of each `parameter` that is a `Choice`."""
+        if not self.reliable:
+            warnings.warn(str(self.reliability), UnreliablePosterior, stacklevel=2)
+        return tables.probabilities(self.history.space, self.inference.points(2000))
+
     def predict(self, level: float = 0.9) -> pd.DataFrame:
         """Bands from the emulator, a row for each observation.
 

@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 
 from calib.problem.goals.observations import Observations
-from calib.problem.space.space import flatten
+from calib.problem.space.space import Space, flatten
 from calib.records.history import History
 from calib.records.runs import Run
 from calib.records.verdict import Verdict
+from calib.support.arrays import Array
 
 
 def runs(records: list[Run], history: History, conditioned: bool) -> pd.DataFrame:
@@ -47,3 +48,14 @@ def fit(history: History, verdict: Verdict) -> pd.DataFrame:
     columns = {"fitted": mean, "low": low, "high": high}
     unscaled = {name: goal.offset + value * history.scale for name, value in columns.items()}
     return goal.table().assign(**unscaled, residual=mean)
+
+
+def probabilities(space: Space, points: Array) -> pd.DataFrame:
+    """The share of the `points` at each value of each `Choice`."""
+    rows = [
+        (name, value, float(np.mean(choice.places(points[:, columns]) == place)))
+        for name, (columns, choice) in space.choices.items()
+        for place, value in enumerate(choice.values)
+    ]
+    table = pd.DataFrame(rows, columns=["parameter", "value", "probability"], dtype=object)
+    return table.astype({"probability": float})

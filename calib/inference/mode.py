@@ -13,6 +13,7 @@ from calib.inference.target import Target
 from calib.problem.space.space import Space
 from calib.support.arrays import Array
 
+_MOST_ALTERNATIVES = 6
 _PENALTY = 2500.0  # a shortfall of 0.02 in the chance of a usable run doubles the best value
 
 
@@ -106,15 +107,36 @@ def lowest(
     """The input of an allowed point where `squares` is lowest in a box, from the best start."""
     starts = np.clip(starts, low, high)
     at = descend(squares, starts[squares(starts).argmin()], low, high, precise)[0]
-    if not space.lattice.any():
+    if space.lattice.any():
+        at = _on_lattice(squares, space, frame, at, low, high, rng)
+    if space.region is None or space.allows(frame.points(at)[None])[0]:
         return at
-    # Try the nearest whole values, letting the other parameters make up for the rounding.
+
+    def cost(points: Array) -> Array:
+        inputs = frame.inputs(points)
+        beyond = abs(inputs - inputs.clip(low, high)).sum(axis=1)
+        return np.where(beyond > 1e-9, 1e100 * (1 + beyond), squares(inputs))
+
+    return frame.inputs(space.region.lowest(cost, frame.points(at), rng))
+
+
+def _on_lattice(
+    squares: Squares,
+    space: Space,
+    frame: Frame,
+    at: Array,
+    low: Array,
+    high: Array,
+    rng: np.random.Generator,
+) -> Array:
+    """Try the nearest whole values and each choice, and let the other parameters make up for it."""
     scatter = np.append(0, np.geomspace(0.01, 1, 31))[:, None]
     nearby = at + space.lattice * scatter * rng.normal(size=(len(scatter), len(at)))
     rounded = frame.inputs(space.snap(frame.points(nearby)))
     rounded = np.unique(np.where(space.lattice, rounded, at), axis=0)
-    found = [
-        descend(squares, start, *np.where(space.lattice, start, [low, high]))
-        for start in rounded[np.argsort(squares(rounded))[: 1 + (len(at) <= MANY_PARAMETERS)]]
-    ]
+    starts = rounded[np.argsort(squares(rounded))[: 1 + (len(at) <= MANY_PARAMETERS)]]
+    if space.choices:
+        others = frame.inputs(space.alternatives(frame.points(starts[0])))
+        starts = np.vstack([starts, others[np.argsort(squares(others))[:_MOST_ALTERNATIVES]]])
+    found = [descend(squares, one, *np.where(space.lattice, one, [low, high])) for one in starts]
     return min(found, key=lambda pair: pair[1])[0]

@@ -84,10 +84,11 @@ class Chains:
         return rows / np.sqrt(len(points) * self._temperature)
 
     def _height(self, positions: Array, chains: Array) -> Array:
-        points = self._space.snap(self._dynamics.points(positions))
+        points = self._space.rounded(self._dynamics.points(positions))
         logs = self._likelihood.log_density(points, self.settings[chains])
         logs -= self._offsets[chains] if np.ndim(self._offsets) else 0  # type: ignore[index]
         heights = logs / self._temperature + self._dynamics.log_prior(positions)
+        heights[~self._space.allows(points)] = -np.inf
         return np.nan_to_num(heights, nan=-1e300, neginf=-1e300)
 
     def _floor(self) -> float:
@@ -125,7 +126,7 @@ class Chains:
         with np.errstate(all="ignore"):
             for _ in range(leapfrogs):  # drift, kick, drift: one gradient for each
                 positions, velocities = dynamics.drift(positions, velocities, steps / 2)
-                points = self._space.snap(np.nan_to_num(dynamics.points(positions)))
+                points = self._space.rounded(np.nan_to_num(dynamics.points(positions)))
                 gradients = self._likelihood.gradient(points, self.settings) / self._temperature
                 kicks = dynamics.accelerations(dynamics.forces(positions, gradients))
                 velocities += steps[:, None] * np.nan_to_num(kicks)

@@ -19,6 +19,9 @@ def neighbours(
     for columns, allocation in space.allocations:
         active = moving[:, columns].any(axis=1)
         points[:, columns] = _transfers(allocation, start[:, columns], sizes[:, 0] * active, rng)
+    for columns, choice in space.choices.values():  # no value is nearer than another
+        switching = rng.random(count) < largest / 2
+        points[switching, columns] = rng.choice(choice.codes, switching.sum())
     return space.snap(points)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from calib.problem.space.allocation import Allocation
+from calib.problem.space.choice import Choice
 from calib.problem.space.parameter import Params
 from calib.problem.space.space import Block, Space
 from calib.support import plain
@@ -57,13 +58,18 @@ def _complete(params: Any, space: Space, defaults: Any) -> Params:
         raise ValueError(f"there is no value for {listing(missing)}. Give one for each.")
     for block in space.blocks:
         values |= _conformed(block, values)
-    return {name: values[name] for name in space.names}
+    complete = {name: values[name] for name in space.names}
+    if not space.obeyed_by(complete):
+        raise ValueError("it breaks where, which no run may. Change it, or allow it in where.")
+    return complete
 
 
 def _conformed(block: Block, values: Params) -> Params:
     if isinstance(block.parameter, Allocation):
         name = str(block.key)
         return {name: block.parameter.value(block.parameter.amounts(values[name]))}
+    if isinstance(block.parameter, Choice):
+        return {str(block.key): block.parameter.conformed(values[str(block.key)])}
     conformed = {}
     for name, usual in block.decode(np.full(block.columns.stop, 0.5)).items():
         value = np.asarray(values[name])

@@ -28,6 +28,8 @@ def has_bounds(space: Space) -> Array:
     bounded = space.flat & ~space.normal
     for columns, _ in space.allocations:  # nothing, or all that a group can take, is usual
         bounded[columns] = False
+    for columns, _ in space.choices.values():
+        bounded[columns] = False
     bounded[list(_bounded_normals(space))] = True
     return bounded
 
@@ -47,7 +49,7 @@ def judge(result: Record, likelihood: Likelihood | None, misfits: bool) -> pd.Da
     """
     space = result.history.space
     point, wide, bounded = space.encode(result.best), wide_ranges(space), has_bounds(space)
-    bottom, top = space.snap(np.outer([0.0, 1.0], np.ones(space.dimension)))
+    bottom, top = space.rounded(np.outer([0.0, 1.0], np.ones(space.dimension)))
     for column, prior in _bounded_normals(space).items():
         bottom[column], top[column] = prior.ends()
 
@@ -68,7 +70,8 @@ def judge(result: Record, likelihood: Likelihood | None, misfits: bool) -> pd.Da
             low, high, pressed = low | below, high | above, pressed | below | above
     labels, lowest = space.labels(), dict(flatten(space.decode(bottom)))
     least = [
-        lowest[name] == 0 or (lowest[name] == 1 and type(lowest[name]) is int) for name in labels
+        lowest.get(name) == 0 or (lowest.get(name) == 1 and type(lowest[name]) is int)
+        for name in labels
     ]
     columns = {"at_bound": low | high, "pressed": pressed, "least": low & least}
     return pd.DataFrame(columns | {"wide": wide, "cramped": wide & (point < _CRAMPED)}, labels)

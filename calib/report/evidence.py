@@ -12,6 +12,7 @@ from scipy.special import ndtri
 
 from calib.analysis.comparison import comparison
 from calib.analysis.directions import Directions, directions
+from calib.analysis.tables import probabilities
 from calib.inference.exact import ExactLikelihood
 from calib.inference.threshold import by_threshold
 from calib.problem.goals.error_model import ErrorModel
@@ -43,7 +44,7 @@ class Evidence:
 
     Attributes:
         missing: By table, the reason why it is None.
-        names: The values that were searched, as in the columns of `runs`.
+        names: The numbers that were searched, as in the columns of `runs`. A `Choice` is none.
     """
 
     def __init__(self, result: Record, *, fitting: bool = True, sampling: bool = True) -> None:
@@ -92,6 +93,16 @@ class Evidence:
         return self._attempt("draws", lambda: self.result.inference.table(DRAWS)[self.names])
 
     @cached_property
+    def choices(self) -> pd.DataFrame | None:
+        """The posterior probability of each value of each `Choice`."""
+        wanted = self.history.space.choices and self.fitting and self.draws is not None
+        return (
+            probabilities(self.history.space, self.result.inference.points(DRAWS))
+            if wanted
+            else None
+        )
+
+    @cached_property
     def settings(self) -> pd.DataFrame:
         """A row for each learned setting of the noise: its `median`, from `low` to `high`."""
         inference, columns = self.result.inference, ["low", "median", "high"]
@@ -119,7 +130,8 @@ class Evidence:
         even = np.where(space.normal, 0.5 + space.spread * ndtri(levels), levels)
         for columns, _ in space.allocations:
             even[:, columns] = points[:, columns]
-        return pd.DataFrame([self._searched(space.decode(point)) for point in space.snap(even)])
+        points = space.snap(even) if space.where is None else points
+        return pd.DataFrame([self._searched(space.decode(point)) for point in points])
 
     @cached_property
     def parameters(self) -> pd.DataFrame:
@@ -131,7 +143,7 @@ class Evidence:
         table = pd.DataFrame(index=pd.Index(self.names, name="parameter"))
         table["best"] = pd.Series(self._searched(self.result.best), dtype=object)
         table["at_bound"] = self.bounds["at_bound"].reindex(table.index, fill_value=False)
-        if self.draws is None:
+        if self.draws is None or table.empty:
             return table
         best, tail = table["best"].to_numpy(float), 0.005 / len(table)
         low, high = np.quantile(self.draws.to_numpy(float), [tail, 1 - tail], axis=0)
@@ -276,8 +288,8 @@ class Evidence:
         return self.history.outcomes[self.history.best_row()] if outcome is None else outcome
 
     def _searched(self, params: dict[str, Any]) -> dict[str, Any]:
-        fixed = self.history.space.fixed
-        return dict(flatten({name: value for name, value in params.items() if name not in fixed}))
+        apart = {*self.history.space.fixed, *self.history.space.choices}
+        return dict(flatten({name: value for name, value in params.items() if name not in apart}))
 
     def _attempt(self, name: str, compute: Callable[[], Any]) -> Any:
         try:

@@ -34,6 +34,7 @@ def settings(result: Record) -> dict[str, str]:
         "Objective": goal.get("objective"),
         "Scale": goal.get("scale"),
         "Observation noise": goal.get("noise"),
+        "Where": given.get("where"),
         "Condition": "only runs that meet it are fitted" if given["conditioned"] else None,
         "Averaged over": "draws from a calibration" if given.get("given") else None,
         "Store": result.store and result.store.name,

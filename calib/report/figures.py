@@ -256,7 +256,7 @@ def _fidelity(evidence: Evidence) -> Iterator[Panel]:
 
 
 def _marginals(evidence: Evidence) -> Iterator[Panel]:
-    if evidence.draws is None:
+    if evidence.draws is None or not evidence.names:
         return
     ribbons = list(evidence.vectors.values())[:_MOST_SERIES]
     table = evidence.parameters.drop(index=[entry for entries in ribbons for entry in entries])

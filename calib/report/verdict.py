@@ -21,6 +21,7 @@ _IMPOSED = 0.3  # correlation in the prior
 _WORTH_NARROWING = 0.1
 _FEW_REPLICATES = 5
 _LIKELY = 0.5  # the chance of a misfit, from which a fit is not called good
+_DECISIVE = 0.9  # the probability of one value of a choice
 _FAR = 3  # times the floor
 _LOOSE = 0.4  # of the prior's width
 _MANY = 12  # parameters, past which a count of directions says more than their names
@@ -258,6 +259,21 @@ def _determined(evidence: Evidence) -> Answer:
         reasons.append(f"The data determine {fixed:,} of {dimension:,} directions, or about that.")
     if not evidence.sampling or evidence.pairs is None:
         return ("In part", "caution", reasons[0]) if few else ("Not tested", "unknown", "")
+    if evidence.choices is not None:
+        likeliest = evidence.choices.loc[
+            evidence.choices.groupby("parameter")["probability"].idxmax()
+        ]
+        reasons += [
+            f"The likeliest value of {names([name])} is {names([value])}, at {chance:.0%}."
+            for name, value, chance in likeliest.itertuples(index=False)
+        ]
+        if not evidence.names or likeliest["probability"].min() < _DECISIVE:
+            decided = likeliest["probability"].min() >= _DECISIVE
+            return (
+                "Yes" if decided else "Not every choice",
+                "good" if decided else "caution",
+                " ".join(reasons),
+            )
     table = evidence.parameters
     loose, split = (table.index[table[flag]] for flag in ("undetermined", "split"))
     if len(open_ := loose[~table["inherited"][loose]]):

@@ -6,6 +6,7 @@ from typing import Any
 
 from calib.execution.choosing import Venue
 from calib.methods.base import Method
+from calib.problem.space.space import Where
 from calib.study.earlier import add_earlier
 from calib.study.loop import drive
 from calib.study.result import Result
@@ -21,6 +22,7 @@ def calibrate(
     budget: int = 100,
     scale: Any = None,
     noise: Any = None,
+    where: Where = None,
     condition: Callable[[Any], Any] | None = None,
     method: str | Method = "auto",
     seed: int | None = None,
@@ -45,6 +47,8 @@ def calibrate(
         scale: What residuals are divided by: a number, an array or a mapping by output. By
             default, the root mean square of each output's own observations.
         noise: Observation error by output, on top of what the simulator draws itself.
+        where: A test on the parameters, as a function or as text such as `"young < old"`. No
+            run, recommendation or draw breaks it.
         condition: A test on a run's outputs. Runs that miss it are stored but not fitted.
         method: A name, or an object from `calib.methods`.
         seed: Fixes every random choice. By default the store's seed, or 0.
@@ -74,6 +78,7 @@ def calibrate(
         budget=whole_number("budget", budget, 1),
         scale=scale,
         noise=noise,
+        where=where,
         condition=condition,
         method=method,
         seed=seed,

@@ -67,7 +67,11 @@ def from_table(table: pd.DataFrame, space: Space, observed: dict[str, Output]) -
 
 def _params(table: pd.DataFrame, space: Space) -> list[Params]:
     columns = {
-        name: list(_values(table, name, example))
+        name: list(
+            map(space.choices[name][1].conformed, table[name])
+            if name in space.choices and name in table
+            else _values(table, name, example)
+        )
         for name, example in space.decode(space.origin).items()
         if name not in space.fixed or any(split(column)[0] == name for column in table)
     }

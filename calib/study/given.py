@@ -90,7 +90,9 @@ def _of_fit(fit: Any) -> dict[str, Any]:
             draws[name] = [value]
             continue
         columns = table[[label for label, _ in flatten({name: value})]].to_numpy()
-        if isinstance(value, Mapping):
+        if name in fit.history.space.choices:
+            draws[name] = list(map(fit.history.space.choices[name][1].conformed, columns[:, 0]))
+        elif isinstance(value, Mapping):
             draws[name] = [dict(zip(value, row, strict=True)) for row in columns.tolist()]
         else:
             draws[name] = columns.astype(np.asarray(value).dtype).reshape(-1, *np.shape(value))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from calib.methods import registry
+from calib.methods.base import Method
 from calib.problem.goals import choosing
 from calib.problem.goals.stating import is_built_in
 from calib.problem.space.space import Space
@@ -33,7 +34,8 @@ def load(store: str | os.PathLike[str]) -> Result:
         raise StoreError(f"{file.path} holds no study yet. Run the study that names it.")
     if "observed" in facts["goal"] and not facts["conditioned"]:  # no function is needed to judge
         runs = list(map(Inbox(file.path, facts.get("key")).collected, runs))
-    ledger = Ledger(Space(facts["parameters"]), choosing.from_description(facts["goal"]))
+    where = facts["where"] if isinstance(facts.get("where"), str) else None
+    ledger = Ledger(Space(facts["parameters"], where), choosing.from_description(facts["goal"]))
     ledger.extend(runs)
     history = replace(ledger.history(), draws=Draws.of(facts))
     stored, progress = facts.pop("verdict"), facts.pop("progress")
@@ -49,6 +51,11 @@ def load(store: str | os.PathLike[str]) -> Result:
         rng = np.random.default_rng([facts["seed"], len(runs), 1])
         with one_thread():
             advice = method.recommend(history, state, rng)
+        if facts.get("where") and where is None:  # only a point that was run is sure to obey it
+            own = [runs[number].kind != "imported" for number in history.ids]
+            advice = Method.recommend(
+                method, replace(history, inside=history.inside & own), {}, rng
+            )
         plan = None if ledger.pending else progress["plan"]
         verdict = decide(history, ledger.runs, advice, plan)
     # A failure keeps its stored reason, which a function that is now gone may have given.
@@ -58,6 +65,8 @@ def load(store: str | os.PathLike[str]) -> Result:
 
 def _lost_code(facts: dict[str, Any]) -> str | None:
     """What the posterior would need of the user's own code, in words."""
+    if isinstance(facts.get("where"), dict):
+        return "the function given as where (a rule written as text would be stored)"
     for name, family in facts["goal"].get("noise", {}).items():
         if not is_built_in(family):
             return f"your own family of noise for {name!r}"

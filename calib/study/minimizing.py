@@ -8,6 +8,7 @@ from calib.execution.choosing import Venue
 from calib.methods.base import Method
 from calib.problem.goals.objective import ObjectiveSpec
 from calib.problem.space.parameter import Params
+from calib.problem.space.space import Where
 from calib.study.earlier import add_earlier
 from calib.study.loop import drive
 from calib.study.result import Result
@@ -21,6 +22,7 @@ def minimize(
     objective: ObjectiveSpec = None,
     *,
     budget: int = 100,
+    where: Where = None,
     limits: Mapping[str, Any] | None = None,
     baselines: Mapping[str, Params] | None = None,
     given: Any = None,
@@ -63,6 +65,7 @@ def minimize(
         limits=limits,
         baselines=baselines,
         given=given,
+        where=where,
         condition=condition,
         method=method,
         seed=seed,

@@ -22,7 +22,7 @@ from calib.problem import baselines as named_policies
 from calib.problem.goals import choosing
 from calib.problem.goals.objective import ObjectiveSpec
 from calib.problem.space.parameter import Params
-from calib.problem.space.space import Space
+from calib.problem.space.space import Space, Where
 from calib.records import identity, resuming
 from calib.records.draws import Draws
 from calib.records.history import History, Ledger
@@ -71,6 +71,7 @@ class Study:
         scale: Any = None,
         noise: Any = None,
         objective: ObjectiveSpec = None,
+        where: Where = None,
         limits: Mapping[str, Any] | None = None,
         baselines: Mapping[str, Params] | None = None,
         given: Any = None,
@@ -90,7 +91,7 @@ class Study:
             raise ValueError(f"condition is {condition!r}, but must be a function of the outputs.")
         if observed is not None and (baselines or given is not None):
             raise ValueError("baselines and given are for minimising. Drop them, or drop observed.")
-        self._space = Space(parameters)
+        self._space = Space(parameters, where)
         self._goal = choosing.from_arguments(observed, scale, noise, objective, limits)
         defaults = getattr(simulator, "defaults", None)
         self._baselines = named_policies.checked(baselines, self._space, defaults)
@@ -270,6 +271,7 @@ class Study:
             "parameters": self._space.describe(),
             "goal": self._goal.describe(),
             "method": self._method.describe(),
+            "where": self._space.describe_where(),
             "conditioned": self._ledger.condition is not None,
             "version": version("calib-toolkit"),  # a method's state is not part of the format
         }
@@ -483,7 +485,14 @@ class Study:
         for row in history.rows_at(point)[:1]:
             if history.inside[row]:  # a replicate gets the very same values, with no rounding
                 return self.runs[history.ids[row]].params
-        return plain.copy(self._received(self._space.decode(self._space.snap(point[None])[0])))
+        space = self._space
+        for share in (0, *np.geomspace(1e-6, 1, 13)):  # rounding for a template may cross where
+            moved = space.snap((point + share * (space.origin - point))[None])[0]
+            if space.obeyed_by(params := plain.copy(self._received(space.decode(moved)))):
+                return params
+        raise ValueError(
+            f"The program would get {params!r:.300}, which breaks where. Widen its fields."
+        )
 
     def _rng(self, stream: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, len(self.runs), stream])

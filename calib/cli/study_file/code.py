@@ -3,6 +3,7 @@
 import functools
 import importlib
 import inspect
+import re
 import sys
 import traceback
 from collections.abc import Callable
@@ -44,6 +45,11 @@ def function(name: str) -> Callable[..., Any]:
             f"{source} has no function {attribute!r}.{suggestion(attribute, dir(module))}"
         )
     return found
+
+
+def rule(text: str | None) -> Any:
+    """A `where`: a function, if it is named like one, and otherwise the text itself."""
+    return function(text) if text and re.fullmatch(r"[^<>=]+:\w+", text) else text
 
 
 def of_outputs(name: str) -> Callable[[Any], Any]:

@@ -96,6 +96,7 @@ def _recipe(file: schema.StudyFile, store: Path) -> Recipe:
         "budget": file.budget,
         "method": file.method,
         "seed": file.seed,
+        "where": code.rule(file.where),
         "condition": file.condition and code.of_outputs(file.condition),
     }
     study |= _calibration(file, simulator) if file.minimize is None else _goal(file.minimize)

@@ -153,6 +153,7 @@ class StudyFile(Section):
     seed: int | None = Field(None, ge=0)
     method: str = "auto"
     store: str | None = None
+    where: str | None = None
     condition: str | None = None
     earlier: Table | None = None
     executor: Any = None

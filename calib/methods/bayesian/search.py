@@ -42,7 +42,10 @@ def lowest(
         points = evolve(cost, space, points, _HSAGA, rng).candidates
     best = points[0]
     if not space.lattice.all():
-        path = space.snap(np.linspace(best, _descend(emulator, best, space.lattice), 9))
+        end = _descend(emulator, best, space.lattice)
+        if space.region and not space.allows(end[None])[0]:
+            end = space.region.lowest(cost, end, rng)
+        path = space.snap(np.linspace(best, end, 9))
         best = path[cost(path).argmin()]  # the end may be where runs fail
     for largest in (0.5, 0.2, 0.1, 0.03):
         points = np.vstack([best, neighbours(space, best[None], 48, largest, rng)])

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from calib.problem.space.bounded import BoundedNormal
+from calib.problem.space.choice import Choice
 from calib.problem.space.parameter import Parameter
 from calib.problem.space.priors import from_scipy
 from calib.problem.space.ranges import Real
 from calib.support.errors import listing, suggestion
 
 # The other types are how priors are stored.
-_TYPES_TO_WRITE = ("real", "integer", BoundedNormal.kind, "allocation", "fixed")
+_TYPES_TO_WRITE = ("real", "integer", BoundedNormal.kind, "allocation", Choice.kind, "fixed")
 
 
 def parse(given: Any) -> Any:
@@ -30,8 +31,9 @@ def parse(given: Any) -> Any:
     if (prior := from_scipy(given)) is not None:
         return prior
     raise ValueError(
-        f"{given!r:.200} is not a parameter. Give (low, high), calib.Real, calib.Integer, a frozen "
-        "scipy.stats distribution, or a finite number, text or NumPy array to hold fixed."
+        f"{given!r:.200} is not a parameter. Give (low, high), calib.Real, calib.Integer, "
+        "calib.Choice, a frozen scipy.stats distribution, or a finite number, text or NumPy array "
+        "to hold fixed."
     )
 
 

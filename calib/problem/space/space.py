@@ -2,7 +2,7 @@
 
 import copy
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,15 +10,19 @@ import numpy as np
 from scipy.special import ndtri
 
 from calib.problem.space.allocation import Allocation
+from calib.problem.space.choice import Choice
 from calib.problem.space.parameter import NORMAL_SPREAD, Parameter, Params
 from calib.problem.space.parsing import parse
 from calib.problem.space.ranges import MOST_PARAMETERS
+from calib.problem.space.region import Region
+from calib.problem.space.rule import parse_rule
 from calib.support.arrays import Array
 from calib.support.errors import listing
 
 RUN_COLUMNS = ("id", "status", "seed", "loss", "run_kind", "failure", "condition_met")
 
 Key = str | tuple[str, ...]  # a tuple gives each entry of a joint prior its own name
+Where = str | Callable[[Params], Any] | None
 
 
 @dataclass(frozen=True)
@@ -42,9 +46,12 @@ class Block:
 
 
 class Space:
-    """The parameters. Coordinates follow the sorted names, so the order given never matters."""
+    """The parameters. Coordinates follow the sorted names, so the order given never matters.
 
-    def __init__(self, parameters: Mapping[Any, Any]) -> None:
+    What `sample` and `snap` give keeps to `where`, so a method that uses them does too.
+    """
+
+    def __init__(self, parameters: Mapping[Any, Any], where: Where = None) -> None:
         self.names = _names(parameters)
         self.fixed: Params = {}
         self.blocks: list[Block] = []
@@ -57,13 +64,22 @@ class Space:
             for block in self.blocks
             if isinstance(block.parameter, Allocation)
         ]
+        self.choices = {
+            str(block.key): (block.columns, block.parameter)
+            for block in self.blocks
+            if isinstance(block.parameter, Choice)
+        }
+        self.where = where
+        self.region: Region | None = None
         origins = [block.parameter.origin() for block in self.blocks]
-        self.origin: Array = self.snap(np.concatenate(origins)[None])[0]
+        self.origin: Array = self.rounded(np.concatenate(origins)[None])[0]
         self.lattice = self._flags("lattice")
         self.normal, self.flat = self._flags("normal"), self._flags("flat")
         self.spread: Array = np.where(self.normal, NORMAL_SPREAD, 12**-0.5)  # the prior's sd
         self.table_columns = [label for label, _ in flatten(self.decode(self.origin))]
         _check_columns(self.table_columns)
+        if where is not None:
+            self._restrict(where)
 
     @property
     def has_priors(self) -> bool:
@@ -72,7 +88,7 @@ class Space:
 
     def decode(self, point: Array) -> Params:
         """The values that the simulator gets at a point of the cube."""
-        params = copy.deepcopy(self.fixed)
+        params = copy.deepcopy(self.fixed) if self.fixed else {}
         for block in self.blocks:
             params.update(block.decode(point))
         return {name: params[name] for name in self.names}
@@ -82,27 +98,59 @@ class Space:
         return np.concatenate([block.encode(params) for block in self.blocks])
 
     def snap(self, points: Array) -> Array:
-        """Each row moved to an allowed point: inside the cube, with whole numbers whole."""
+        """Each row moved to an allowed point."""
+        points = self.rounded(points)
+        return points if self.region is None else self.region.pulled_in(points)
+
+    def allows(self, points: Array) -> Array:
+        """Which rows keep to `where`."""
+        return np.ones(len(points), bool) if self.region is None else self.region.allows(points)
+
+    def obeyed_by(self, params: Params) -> bool:
+        """Whether these values keep to `where`."""
+        if self.where is None:
+            return True
+        try:
+            answer = self._rule(params)
+        except Exception as error:
+            raise ValueError(f"where failed with {error!r} on {params!r:.300}.") from error
+        if not isinstance(answer, bool | np.bool_):
+            raise ValueError(f"where gave {answer!r:.200}, but must give one True or False.")
+        return bool(answer)
+
+    def rounded(self, points: Array) -> Array:
+        """Each row moved into the cube, with whole numbers whole, whatever `where` says."""
         points = np.clip(points, 0, 1)
         for block in self.blocks:
             if block.parameter.lattice:
                 points[:, block.columns] = block.parameter.snap(points[:, block.columns])
         return points
 
+    def alternatives(self, point: Array) -> Array:
+        """The point with each value of each `Choice` in turn."""
+        rows = [np.empty((0, self.dimension))]
+        for columns, choice in self.choices.values():
+            rows.append(np.tile(point, (len(choice.codes), 1)))
+            rows[-1][:, columns] = choice.codes
+        return np.vstack(rows)
+
     def contains(self, points: Array) -> Array:
         """Which rows are allowed. Baselines, and runs made under other bounds, may not be."""
         inside = _in_cube(points)
         for columns, allocation in self.allocations:
             inside = inside & allocation.allows(points[..., columns])
-        return inside
+        return inside & self.allows(np.atleast_2d(points)).reshape(points.shape[:-1])
 
     def sample(self, rng: np.random.Generator, count: int) -> Array:
-        """Points drawn from the prior."""
+        """Allowed points drawn from the prior."""
+        return self._draw(rng, count) if self.region is None else self.region.sample(rng, count)
+
+    def _draw(self, rng: np.random.Generator, count: int) -> Array:
         points = rng.random((count, self.dimension))
         points[:, self.normal] = rng.normal(0.5, NORMAL_SPREAD, (count, self.normal.sum()))
         for columns, allocation in self.allocations:
             points[:, columns] = allocation.sample(rng, count)
-        return self.snap(points)
+        return self.rounded(points)
 
     def log_prior(self, points: Array) -> Array:
         """The prior's log density at each row, up to a constant."""
@@ -122,6 +170,8 @@ class Space:
         labels: list[str] = []
         for block in self.blocks:
             entries = [label for label, _ in flatten(block.decode(self.origin))]
+            if isinstance(block.parameter, Choice):
+                entries = [f"{block.key}={value}" for value in block.parameter.values[1:]]
             labels += entries[: block.parameter.width]
         return labels
 
@@ -132,6 +182,35 @@ class Space:
         place = {name: position for position, name in enumerate(self.names)}
         described: dict[Key, Any] = {**searched, **fixed}  # type: ignore[dict-item]
         return dict(sorted(described.items(), key=lambda item: place[_parts(item[0])[0]]))
+
+    def describe_where(self) -> str | dict[str, str] | None:
+        """Text as it is. Of a function only the name can be kept."""
+        if not callable(self.where):
+            return self.where
+        return {"function": getattr(self.where, "__name__", type(self.where).__name__)}
+
+    def _restrict(self, where: Where) -> None:
+        if not (isinstance(where, str) or callable(where)):
+            raise ValueError(
+                f"where is {where!r:.200}, but must be a function of the parameters, or text such "
+                "as 'young < old'."
+            )
+        self._rule = parse_rule(where, self.names) if isinstance(where, str) else where
+        groups = np.arange(self.dimension)
+        for block in self.blocks:
+            if isinstance(block.parameter, Allocation | Choice):
+                groups[block.columns] = block.columns.start
+        self.region = Region(self._obeying, self._draw, self.rounded, groups)
+        if not self.allows(self.origin[None])[0]:  # the middle often lies on the edge: a < b
+            middle = self.region.anchors.mean(axis=0, keepdims=True)
+            stated = any(
+                getattr(block.parameter, "start", None) is not None for block in self.blocks
+            )
+            self.origin = self.snap(self.origin[None] if stated else middle)[0]
+
+    def _obeying(self, points: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return np.array([self.obeyed_by(self.decode(point)) for point in points], bool)
 
     def _add(self, key: Key, given: Any) -> None:
         try:
