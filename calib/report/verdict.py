@@ -196,6 +196,8 @@ def _more_runs(evidence: Evidence) -> Answer:
         )
     if evidence.result.verdict and evidence.result.verdict.front:
         return "Cannot tell", "unknown", "The front is predicted, and only best was confirmed."
+    if evidence.result.verdict and evidence.result.verdict.limits:
+        return "Cannot tell", "unknown", "More runs would let the plan lie nearer to its limits."
     space = evidence.history.space
     points, free = len(set(evidence.history.sites)), space.dimension - len(space.allocations)
     if points <= free:

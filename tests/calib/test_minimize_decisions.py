@@ -9,6 +9,7 @@ from scipy import stats
 from typer.testing import CliRunner
 
 import calib
+import surrogates
 from calib.cli import app
 
 LINE = {"x": (0, 10)}
@@ -69,6 +70,14 @@ def test_without_noise_best_is_a_run_that_keeps_to_both_limits():
     plan = minimize(disc, dict.fromkeys("xy", (-2, 2)), limits=limits)
     assert -1.4 <= plan.loss < -1.35
     assert plan.limits["shown"].all()
+
+
+@pytest.mark.parametrize("surrogate", [None, surrogates.Linear()])
+def test_hsaga_keeps_to_limits_and_to_where(surrogate):
+    options = {"limits": {"peak": calib.AtMost(5)}, "where": "x < 9", "budget": 60}
+    plan = minimize(ward, method=calib.methods.Hsaga(surrogate, 6, replicates=2), **options)
+    assert plan.feasible and 5 < plan.best["x"] < 8
+    assert plan.runs["x"].max() < 9
 
 
 def test_an_impossible_limit_gives_the_nearest_miss(tmp_path):

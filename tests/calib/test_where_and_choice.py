@@ -1,6 +1,7 @@
 """Rules between parameters, and parameters with listed values."""
 
 import json
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -111,7 +112,7 @@ def test_every_value_of_a_choice_is_equally_likely_and_has_one_point(count):
 
 def test_draws_in_a_small_region_follow_the_prior_there():
     space = Space({"x": calib.Real(0, 1, size=3), "n": calib.Integer(1, 4)}, "diff(x) > 0")
-    points = space.sample(np.random.default_rng(0), 400)
+    points = pickle.loads(pickle.dumps(space)).sample(np.random.default_rng(0), 400)
     assert points[:, 1:].mean(axis=0) == pytest.approx([0.25, 0.5, 0.75], abs=0.05)
     assert space.contains(space.snap(np.random.default_rng(0).normal(0.5, 1, (50, 4)))).all()
 

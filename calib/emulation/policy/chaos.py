@@ -22,6 +22,7 @@ from calib.support.arrays import Array
 
 _MOST_FEATURES = 150
 _MOST_DEGREE = 5
+_MOST_UNKNOWNS = 500  # far more than the runs could tell apart
 _MOST_NUMBERS = 30_000_000  # draws times features
 
 
@@ -46,7 +47,11 @@ NO_CHAOS = Chaos(np.zeros((1, 0)), np.zeros((0, 2)))
 
 @lru_cache(maxsize=2)
 def chaos_of(draws: Draws | None) -> Chaos:
-    if draws is None or draws.table.empty or draws.table.size > _MOST_NUMBERS:
+    if (
+        draws is None
+        or not 0 < draws.table.shape[1] <= _MOST_UNKNOWNS
+        or draws.table.size > _MOST_NUMBERS
+    ):
         return NO_CHAOS
     unknowns, most = draws.table.shape[1], min(_MOST_FEATURES, _MOST_NUMBERS // draws.count)
     degree = max(n for n in range(1, _MOST_DEGREE + 1) if n == 1 or comb(unknowns + n, n) <= most)

@@ -1,14 +1,16 @@
 """HSAGA as a study's method."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from calib.emulation.policy.emulator import PolicyEmulator
 from calib.methods.base import Method, Proposal, Recommendation, State
 from calib.methods.hsaga.evolution import Settings
 from calib.methods.hsaga.on_simulator import OnSimulator
 from calib.methods.hsaga.on_surrogate import OnSurrogate
+from calib.methods.visits import shortfalls
 from calib.records.history import History
 from calib.support.errors import whole_number
 
@@ -29,6 +31,8 @@ class Hsaga(Method):
         patience: Stop after this many generations in a row with the same candidates.
         generations: Stop after this many in any case.
     """
+
+    serves_limits = True
 
     surrogate: Any = None
     population: int = Settings.population
@@ -59,7 +63,13 @@ class Hsaga(Method):
         return self._search().propose(history, state, rng)
 
     def recommend(self, history: History, state: State, rng: np.random.Generator) -> Recommendation:
-        return self._search().recommend(history, state, rng)
+        """Under limits, among the runs that are safe, or else the nearest misses."""
+        if not getattr(history.goal, "limits", None) or len(history) < 3:
+            return self._search().recommend(history, state, rng)
+        emulator = PolicyEmulator(history, history.points[history.best_row()], {})
+        misses = np.where(history.inside, shortfalls(history, emulator), np.inf)
+        safe = replace(history, inside=history.inside & (misses == misses.min()))
+        return replace(self._search().recommend(safe, state, rng), predict=emulator.predict)
 
     def _search(self) -> Method:
         if self.surrogate is None:

@@ -13,6 +13,7 @@ from calib.methods.hsaga.breeding import Breeder
 from calib.methods.hsaga.evolution import Evolution, Settings, distinct, first_batch
 from calib.methods.starting import tried
 from calib.methods.visits import among
+from calib.problem.goals.objective import Objective
 from calib.records.history import History
 from calib.support.arrays import Array
 
@@ -97,4 +98,18 @@ def _advanced(evolution: Evolution, state: State, history: History, breeder: Bre
 def _loss(point: Array, ids: list[int], history: History) -> float:
     # By id too, since a program may be given its values rounded.
     rows = np.union1d(history.rows_at(point), np.flatnonzero(np.isin(history.ids, ids)))
-    return float(history.goal.loss(history.outcomes[rows].mean(axis=0))) if len(rows) else np.inf
+    if not len(rows):
+        return np.inf
+    if breach := _breach(history, rows):  # worse than any point that keeps the limits (Deb 2000)
+        return float(history.losses.max() + (np.ptp(history.losses) or 1) * (1 + breach))
+    return float(history.goal.loss(history.outcomes[rows].mean(axis=0)))
+
+
+def _breach(history: History, rows: Array) -> float:
+    """How far these runs are past the limits, in deviations of each output over all runs."""
+    goal, total = history.goal, 0.0
+    for at, (_, limit) in enumerate(goal.limits if isinstance(goal, Objective) else [], 1):
+        excess = limit.excess(history.outcomes[rows, at])
+        measure = excess.mean() if limit.chance is None else np.quantile(excess, limit.chance)
+        total += max(measure, 0) / (history.outcomes[:, at].std() or 1)
+    return total

@@ -13,6 +13,7 @@ from scipy.spatial.distance import cdist
 
 import surrogates
 from calib.emulation.feasibility import Feasibility
+from calib.emulation.policy.emulator import PolicyEmulator
 from calib.methods.base import Method, Proposal, Recommendation, State
 from calib.methods.hsaga.evolution import Settings, distinct, evolve
 from calib.methods.hsaga.fitness import Fitted
@@ -20,7 +21,7 @@ from calib.methods.hsaga.table_design import TRAINING_SHARE, Tabulated, affordab
 from calib.methods.neighbours import neighbours
 from calib.methods.seeding import seeded_copy
 from calib.methods.starting import far_point, tried
-from calib.methods.visits import among, without_extremes
+from calib.methods.visits import among, shortfalls, without_extremes
 from calib.records.history import History
 from calib.support.arrays import Array
 
@@ -72,9 +73,15 @@ class OnSurrogate(Method):
         """The best point again, if that helps, and new ones from a near and a wide search."""
         space, known = history.space, tried(history)
         _, usable = without_extremes(history)
-        fitted, walls = self._fitted(usable, state, rng), Feasibility(usable, {})
+        fitted = self._fitted(usable, state, rng)
         sites, _, expected = _expected(usable, fitted)
-        best = usable.points[sites[np.lexsort((expected, ~usable.inside[sites]))]]
+        walls: Feasibility | PolicyEmulator
+        if getattr(usable.goal, "limits", None):
+            walls = PolicyEmulator(usable, usable.points[usable.best_row()], {})
+            misses = shortfalls(usable, walls)[sites]
+        else:
+            walls, misses = Feasibility(usable, {}), np.zeros(len(sites))
+        best = usable.points[sites[np.lexsort((expected, misses, ~usable.inside[sites]))]]
         centre, size = space.snap(best[:1]), max(_FEWEST_NEW, len(history) // 10)
         corrected, radius = fitted.near(centre[0])
 

@@ -3,7 +3,7 @@
 import ast
 import operator
 from collections.abc import Callable, Collection, Mapping
-from functools import reduce
+from functools import lru_cache, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -25,8 +25,18 @@ _TOTALS: dict[str, Any] = {"sum": np.add, "min": np.minimum, "max": np.maximum}
 Term = Callable[[Params], Any]
 
 
-def parse_rule(text: str, names: Collection[str]) -> Callable[[Params], bool]:
-    """A comparison of vectors must hold in every entry."""
+def parse_rule(text: str, names: Collection[str]) -> Term:
+    """A function that can be pickled. A comparison of vectors must hold in every entry."""
+    _parsed(text, tuple(names))
+    return partial(_evaluate, text, tuple(names))
+
+
+def _evaluate(text: str, names: tuple[str, ...], params: Params) -> Any:
+    return _parsed(text, names)(params)
+
+
+@lru_cache(maxsize=8)
+def _parsed(text: str, names: tuple[str, ...]) -> Term:
     if len(text) > MOST_CHARACTERS:
         raise ValueError(
             f"where is past the limit of {MOST_CHARACTERS} characters. Pass a function."
