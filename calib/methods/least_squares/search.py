@@ -19,8 +19,7 @@ from calib.support.arrays import Array
 
 _MOST_PARTS = 12  # named outputs that may each get a kernel
 _TIED = 4.0  # times the variance of the runs' mean; more begins to cost loss
-# The share of the best value that the way from the start may cost, in a search and in a final one.
-_FAINT = 1e-2, 1e-4
+_FAINT = 1e-4  # the share of the best value that the way from the start may cost
 _INERT = 1e-4  # of the residuals: an effect under this, over a prior's spread, is none
 _EXACT_STEP, _NOISY_STEP = 0.4, 1.5  # the longest, in the model's units
 
@@ -149,7 +148,7 @@ class Search:
         history, emulator, dimension = self._history, self.emulator, self._space.dimension
         if emulator.region.local:
             return 0.0
-        outputs, worth = history.outcomes.shape[1], _FAINT[final] * self.squares.at_runs.min()
+        outputs, worth = history.outcomes.shape[1], _FAINT * self.squares.at_runs.min()
         # With fewer outputs than parameters the fit soon gets good by a long way round. Keep
         # pulling it back as new directions are learned, and let go only to polish it at the end.
         polishing = history.remaining is not None and history.remaining < history.spent / 4
