@@ -85,6 +85,14 @@ def test_the_allocation_example_beats_its_baselines():
     assert (plan.comparison()["difference_low"] > 0).sum() == 2
 
 
+def test_the_example_from_diaries_finds_its_truth_and_beats_its_baselines():
+    example = runpy.run_path(str(ROOT / "examples/diaries_to_policy.py"))
+    fit, plan = example["main"]()
+    low, high = fit.posterior().quantile([0.001, 0.999]).to_dict("records")
+    assert all(low[name] < truth < high[name] for name, truth in example["TRUTH"].items())
+    assert (plan.comparison()["difference"] > 0).sum() == 3
+
+
 def anchors(path):
     headings = re.findall(r"^#+ (.+)", BLOCK.sub("", path.read_text("utf-8")), re.M)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}

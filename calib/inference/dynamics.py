@@ -1,7 +1,7 @@
 """Hamiltonian motion in the cube, preconditioned by the Laplace approximation.
 
 Positions are in the prior's standard deviations, and the mass matrix is I + J' J. A bounded
-coordinate is reflected at its ends (Neal 2011). If the data hardly bear on it, it moves in its
+coordinate is reflected at its ends. If the data hardly bear on it, it moves in its
 normal score instead, which has no ends.
 """
 

@@ -24,6 +24,7 @@ from calib.records.history import History
 from calib.support.arrays import Array
 from surrogates.gaussian_process.posterior import Posterior, principal_axes
 
+_VARIANCE_PENALTY = 0.1  # as in a recommendation, so that the mode is `best`
 _LONG_OUTCOME = 400  # entries, past which the residuals are turned onto the runs' span
 
 
@@ -108,7 +109,7 @@ class ExactLikelihood(Likelihood):
 
     def _find_mode(self) -> None:
         frame, rng = self.emulator.frame, np.random.default_rng(0)
-        squares = EmulatedTarget(self.emulator, self.target, self._feasibility, 0.1)
+        squares = EmulatedTarget(self.emulator, self.target, self._feasibility, _VARIANCE_PENALTY)
         at = lowest(
             squares,
             self._space,
@@ -210,8 +211,5 @@ class ExactLikelihood(Likelihood):
         if fitted.shape[1] > max(long, 2 * len(fitted)) and not self.emulator.is_sharpened:
             residuals = self._adjusted(self.target.residuals(fitted))
             directions = residuals / (np.linalg.norm(residuals, axis=1, keepdims=True) + 1e-300)
-            centred = directions - directions.mean(axis=0)
-            axes = principal_axes(centred)[1]
-            level = directions.mean(axis=0) - directions.mean(axis=0) @ axes.T @ axes
-            axes = np.vstack([axes, level / (np.linalg.norm(level) + 1e-300)])
+            axes = principal_axes(directions)[1]
             self._compressed = self.emulator.process.given(residuals @ axes.T)

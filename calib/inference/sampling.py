@@ -15,6 +15,9 @@ from calib.support.arrays import Array
 
 _WARM_UP = 15  # sweeps
 _MOST_LEAPFROGS = 8
+_CHAINS, _COORDINATES = (100, 1000), 3000  # jumps need many chains, and pay only in few dimensions
+_MOVES_A_DRAW = 1.5  # on average, so that about three chains in four have moved
+_STEP_CHANGES = 1.2, 0.55  # after a move and a refusal: they balance when three in four are taken
 _FROM_RUNS = 0.3  # the share of the chains that start at runs, and not around the mode
 _JUMPS_SUFFICE, _JUMPS_FAIL = 0.25, 0.02  # rates of acceptance
 _CURVED_MASS = 60  # parameters, up to which the mass is averaged over several chains
@@ -24,14 +27,14 @@ def sample(
     space: Space, likelihood: Likelihood, count: int, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """`count` points of the cube from the posterior, and the learned settings of each."""
-    chains = Chains(space, likelihood, int(np.clip(3000 // space.dimension, 100, 1000)), rng)
+    chains = Chains(space, likelihood, int(np.clip(_COORDINATES // space.dimension, *_CHAINS)), rng)
     for _ in range(_WARM_UP * (chains.jump_rate < _JUMPS_SUFFICE)):
         chains.sweep()  # draws for users get longer to forget their start than those for runs
     batches = []
     for _ in range(-(-count // len(chains.settings))):
         moved = 0.0
         for _ in range(2 + 4 * (chains.jump_rate > _JUMPS_SUFFICE)):
-            moved += chains.sweep() if moved < 1.5 else 0.0
+            moved += chains.sweep() if moved < _MOVES_A_DRAW else 0.0
         batches.append(chains.points)
     return np.vstack(batches)[:count], np.tile(chains.settings, (len(batches), 1))[:count]
 
@@ -135,7 +138,7 @@ class Chains:
             ratios = before - dynamics.energies(velocities)
             accepted = self._accept(self._everyone, np.nan_to_num(positions), ratios)
         if adapting:
-            self._steps = np.minimum(self._steps * np.where(accepted, 1.2, 0.55), 1.0)
+            self._steps = np.minimum(self._steps * np.where(accepted, *_STEP_CHANGES), 1.0)
         return float(np.mean(accepted * np.minimum((leapfrogs * steps) ** 2 / 2, 1)))
 
     def _accept(self, chains: Array, proposed: Array, log_ratios: Array) -> Array:

@@ -28,6 +28,9 @@ _BATCH = 8, 150  # the fewest and the most runs between two reviews
 _SETTLED = 0.02  # of the squared loss, so that the loss itself is within a few percent of its floor
 _LONG = 120  # runs, after which a noisy fit counts as settled and the search's share is halved
 _LATE = 0.4  # the share of a search's budget that the posterior gets where no floor is known
+_GROWTH = 0.3  # a batch's share of the runs so far; fewer would barely change the emulator
+_NEGLIGIBLE = 0.25  # for each parameter, of the target, which rises by one for each at a draw
+_AMPLE = 0.1  # of the tolerated error: a posterior this good needs no more runs
 _KEPT_TESTS = 50
 
 
@@ -95,7 +98,7 @@ class Auto(Method):
         }
         if likelihood.misfit.is_gross and not late:
             return review  # a better basin may lie elsewhere
-        if validation.judge(history, likelihood, rows).error < 0.1:
+        if validation.judge(history, likelihood, rows).error < _AMPLE:
             return review
         draws = placement.at_draws(history.space, likelihood.trusting(), count, rng)
         draws = draws[~among(draws, tried(history)[-1000:])]
@@ -140,7 +143,8 @@ def _has_searched(history: History) -> bool:
 
 def _negligible(history: History, best: float) -> float:
     """A gain in the target that is small beside the posterior's own spread, even under misfit."""
-    return 0.25 * (history.space.dimension + 1) * max(best / history.outcomes.shape[1], 1)
+    unit = max(best / history.outcomes.shape[1], 1)
+    return _NEGLIGIBLE * (history.space.dimension + 1) * unit
 
 
 def _has_moved(history: History, state: State) -> bool:
@@ -152,7 +156,7 @@ def _has_moved(history: History, state: State) -> bool:
 
 
 def _batch_size(history: History) -> int:
-    count = int(np.clip(0.3 * len(history), *_BATCH))
+    count = int(np.clip(_GROWTH * len(history), *_BATCH))
     left = history.remaining
     return left if left is not None and left < 1.7 * count else count
 

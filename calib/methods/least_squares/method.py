@@ -21,6 +21,9 @@ from calib.support.arrays import Array
 
 _FIRST_STEP = 0.5  # in prior standard deviations, for each coordinate
 _PATIENCE = 3  # runs without headway before a restart, for each parameter and one more
+_LARGEST_DESIGN = 8  # runs, where noise or many parameters would mislead a model of fewer
+# When a run is repeated: late enough that most smooth fits are done before they pay for it.
+_REPEAT_EARLY, _REPEAT_AFTER, _REPEAT_LATEST = 10, 6, 60
 _MOST_RECOMMENDED = 1000  # runs behind a recommendation, which is made seldom
 
 
@@ -118,7 +121,7 @@ def _initial_design(
     """The middle of the ranges and a step or a few, or None after that. Never d + 1 runs."""
     space, rows = history.space, descent.rows(history)
     size = (
-        min(8, space.dimension // 2 + 2)
+        min(_LARGEST_DESIGN, space.dimension // 2 + 2)
         if history.noisy or space.dimension > MANY_PARAMETERS
         else 2
     )
@@ -138,7 +141,7 @@ def _should_repeat(history: History, state: State, idle: int) -> bool:
         return len(history) >= state["repeated"] + 3 + len(history.pending)
     size = history.space.dimension + 1
     # With many parameters one run is cheap, and nothing else can tell noise from slopes.
-    due = 10 if size > MANY_PARAMETERS else min(6 * size, 60)
+    due = _REPEAT_EARLY if size > MANY_PARAMETERS else min(_REPEAT_AFTER * size, _REPEAT_LATEST)
     due = min(due, (history.spent + history.remaining) // 2) if history.remaining else due
     return len(history) >= due or idle > size + 1 or bool(state.get("suspects_noise"))
 

@@ -20,6 +20,9 @@ from calib.support.arrays import Array
 _MOST_PARTS = 12  # named outputs that may each get a kernel
 _TIED = 4.0  # times the variance of the runs' mean; more begins to cost loss
 _FAINT = 1e-4  # the share of the best value that the way from the start may cost
+# The weight of the emulator's variance, in a search and in a final one. Many parameters, the second
+# pair, leave it many ways to be wrong.
+_VARIANCE_PENALTIES = (0.02, 0.1), (0.3, 0.5)
 _INERT = 1e-4  # of the residuals: an effect under this, over a prior's spread, is none
 _EXACT_STEP, _NOISY_STEP = 0.4, 1.5  # the longest, in the model's units
 
@@ -109,8 +112,7 @@ class Search:
         return np.linalg.norm(jacobian, axis=0) < _INERT * unit * np.linalg.norm(self.outcome)
 
     def _solve(self, target: Target, final: bool) -> None:
-        # Many parameters leave the emulator many ways to be wrong.
-        penalty = (0.5 if final else 0.3) if self._many else (0.1 if final else 0.02)
+        penalty = _VARIANCE_PENALTIES[self._many][final]
         self.squares = EmulatedTarget(self.emulator, target, self._feasibility, penalty)
         self.squares.ridge = self._ridge(final)
         starts = [self.emulator.process.inputs[np.argsort(self.squares.at_runs)[:3]], self._at]
