@@ -19,7 +19,9 @@ from calib.support.arrays import Array
 
 _MOST_PARTS = 12  # named outputs that may each get a kernel
 _TIED = 4.0  # times the variance of the runs' mean; more begins to cost loss
-_FAINT = 1e-4  # the share of the best value that the way from the start may cost
+# The share of the best value that the way from the start may cost. The middle of the ranges is the
+# prior's mean, so a search may shrink towards it. Any other start only settles ties.
+_SHRINKING, _FAINT = 1e-2, 1e-4
 # The weight of the emulator's variance, in a search and in a final one. Many parameters, the second
 # pair, leave it many ways to be wrong.
 _VARIANCE_PENALTIES = (0.02, 0.1), (0.3, 0.5)
@@ -150,7 +152,9 @@ class Search:
         history, emulator, dimension = self._history, self.emulator, self._space.dimension
         if emulator.region.local:
             return 0.0
-        outputs, worth = history.outcomes.shape[1], _FAINT * self.squares.at_runs.min()
+        central = np.allclose(self._space.origin, self._space.snap(np.full((1, dimension), 0.5)))
+        worth = (_SHRINKING if central and not final else _FAINT) * self.squares.at_runs.min()
+        outputs = history.outcomes.shape[1]
         # With fewer outputs than parameters the fit soon gets good by a long way round. Keep
         # pulling it back as new directions are learned, and let go only to polish it at the end.
         polishing = history.remaining is not None and history.remaining < history.spent / 4
