@@ -37,7 +37,8 @@ class Target:
     def of(cls, history: History, scores: Array | None = None, by_loss: bool = True) -> Self:
         goal, space = history.goal, history.space
         assert isinstance(goal, Observations)
-        errors = ErrorModel(goal, history.scale, by_loss)
+        # A noisy simulator brings errors of its own size, and it is those that a prior is against.
+        errors = ErrorModel(goal, history.scale, by_loss, history.noisy and not space.flat.all())
         scores = np.zeros(len(errors.labels)) if scores is None else scores
         # With more parameters than data, a flat prior would let the fit follow the noise.
         overfits = goal.noise_given.all() and not goal.scale_given.any()

@@ -16,7 +16,7 @@ class ErrorModel:
     """Turns outcomes into residuals whose squares sum to minus twice the log likelihood.
 
     An output without stated noise keeps its outcome. With `by_loss`, so does one whose scale the
-    user gave: that scale states the loss.
+    user gave: that scale states the loss, and unless it is `relative` the errors' size too.
 
     Attributes:
         stated: For each named output, whether the size of its residuals is known.
@@ -24,10 +24,16 @@ class ErrorModel:
         labels: A name for each learned setting, such as `cases.dispersion`.
     """
 
-    def __init__(self, goal: Observations, scale: Array | float, by_loss: bool = False) -> None:
+    def __init__(
+        self,
+        goal: Observations,
+        scale: Array | float,
+        by_loss: bool = False,
+        relative: bool = False,
+    ) -> None:
         self.goal, self.scale = goal, np.asarray(scale)
         loss = goal.scale_given if by_loss else np.zeros_like(goal.scale_given)
-        self.stated = goal.noise_given | loss
+        self.stated = (goal.noise_given | loss) & ~(loss & relative)
         self.unstated = ~goal.groups.spread(self.stated)
         self._weights = np.where(goal.groups.spread(loss), 1.0, self.scale / goal.normal_sd)
         self._weights[np.isnan(self._weights)] = 1.0
