@@ -82,10 +82,13 @@ def score(suite: str, name: str, problem: Any, found: dict[str, list[Any]]) -> l
     known = [mean for _, mean in means] + [truth(name, problem, x) for x in others]
     lowest = min(mean[0] for mean in known if (mean[1:] <= 0).all())
     unit = abs(cached(f"decisions/{name} at random", partial(at_random, problem)) - lowest) / 100
+    if problem.limits:
+        print(f"{name}: the lowest feasible objective known is {lowest:.4g}")
     return [
         {
             "by": by,
             "score": max((mean[0] - lowest) / unit, _LEAST_REGRET),
+            "objective": mean[0],
             "feasible": (mean[1:] <= 0).all(),
         }
         for by, mean in means
@@ -113,6 +116,7 @@ def show(suite: str, rows: pd.DataFrame) -> None:
     table = groups["score"].agg(["size", "mean", "median"]).rename(columns={"size": "seeds"})
     if suite == "limits":
         table["feasible"] = groups["feasible"].sum()
+        table["objective"] = groups["objective"].median()
     print(f"\n{suite}\n{table.round(1).to_string()}")
     means = table["mean"].unstack()
     if suite == "plain" and "calib" in means and means.shape[1] > 1:
