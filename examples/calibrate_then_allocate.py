@@ -13,7 +13,7 @@ TRUTH = {"p_trans": 0.095, "imported_share": 0.0015}
 first_weeks = Influenza(PEOPLE, days=7 * WEEKS)
 observed = {"weekly_incidence": first_weeks(TRUTH, seed=2026)["weekly_incidence"]}
 ranges = {name: first_weeks.parameters[name] for name in TRUTH}
-fit = calib.calibrate(first_weeks, ranges, observed, budget=60, store=":memory:")
+fit = calib.calibrate(first_weeks, ranges, observed, budget=80, store=":memory:")
 print(fit, f"\nThe truth is {TRUTH}. The posterior:", sep="\n")
 print(fit.posterior(1000).quantile([0.05, 0.5, 0.95]), end="\n\n")
 

@@ -6,10 +6,13 @@ import re
 import runpy
 import shutil
 import textwrap
+import warnings
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
+
+import calib
 
 ROOT = Path(__file__).parent.parent
 PAGES = [
@@ -29,7 +32,9 @@ def read(page):
 
 def run(script):
     try:
-        return runpy.run_path(str(script), run_name="__main__")
+        # Whether a short example's posterior passes its test depends on the processor.
+        with warnings.catch_warnings(action="ignore", category=calib.UnreliablePosterior):
+            return runpy.run_path(str(script), run_name="__main__")
     finally:
         plt.close("all")
 

@@ -249,7 +249,9 @@ class Emulator:
 
     def _choose_scales(self) -> None:
         history, runs = self.history, len(self._inputs)
-        count = max(history.space.dimension + 1, runs // 2 if self.noisy else 3)
+        # A turned emulator serves a whole posterior, of which the best runs show only the mode.
+        share = 0.75 if self.region.axes is not None else 0.5 * self.noisy
+        count = max(history.space.dimension + 1, int(share * runs), 3)
         judged = np.argsort((self.fitted**2).sum(axis=1))[:count]
         entries = slice(None, None, 1 + self._outcomes.shape[1] // 2000)
         options = [(self.tuning["warped"], self.frame, self.process)]

@@ -91,7 +91,10 @@ class EmulatedTarget:
 
     @cached_property
     def _penalty(self) -> float:
-        return _PENALTY * max(self.at_runs.min(), 1e-3 * float(np.median(self.at_runs)))
+        inside = self.emulator.history.inside[self.emulator.region.rows]
+        return _PENALTY * max(
+            self.at_runs[inside | ~inside.any()].min(), 1e-3 * float(np.median(self.at_runs))
+        )
 
 
 def lowest(

@@ -23,7 +23,7 @@ from calib.problem.space.space import Space
 from calib.records.history import History
 
 _SEARCH_EVERY = 5  # at the floor, the search keeps one run in this many
-_SEARCH_EVERY_ABOVE_FLOOR = 2
+_SEARCH_EVERY_ABOVE_FLOOR = 3
 _BATCH = 8, 150  # the fewest and the most runs between two reviews
 _SETTLED = 0.02  # of the squared loss, so that the loss itself is within a few percent of its floor
 _LONG = 120  # runs, after which a noisy fit counts as settled and the search's share is halved
@@ -83,7 +83,9 @@ class Auto(Method):
         """Queue a batch of draws, unless the search still gains or the posterior has enough."""
         size, late = history.space.dimension + 1, _is_late(history)
         target, values = judged(history, state["search"])
-        gain = values[: -max(size // 4 if late else size, 3)].min() - values.min()
+        window = max(size // 4 if late else size, 3)
+        values = np.where(history.inside, values, np.inf)  # runs under other bounds cannot be best
+        gain = values[:-window].min() - values.min()
         if gain > _negligible(history, values.min()) or not (
             late or target.errors.goal.noise_given.all()
         ):
@@ -138,7 +140,7 @@ def _has_searched(history: History) -> bool:
     size = history.space.dimension + 1
     runs = 4 * size if history.noisy else size + 3
     # The search finds out with a replicate whether the simulator is noisy.
-    return history.deterministic is not None and len(history) > runs
+    return history.deterministic is not None and history.inside.sum() > runs
 
 
 def _negligible(history: History, best: float) -> float:
@@ -151,7 +153,7 @@ def _has_moved(history: History, state: State) -> bool:
     """Whether the fit is now so much better that the runs at draws tested another posterior."""
     if "best" not in state:
         return False
-    values = judged(history, state["search"])[1]
+    values = np.where(history.inside, judged(history, state["search"])[1], np.inf)
     return bool(values[state["best"]] - values.min() > 4 + 4 * _negligible(history, values.min()))
 
 
