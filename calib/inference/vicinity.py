@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from calib.emulation.emulator import Emulator, Region
+from calib.inference.solver import MANY_PARAMETERS
 from calib.inference.target import Target
 from calib.records.history import History
 from calib.support.arrays import Array
@@ -24,8 +25,11 @@ def emulate(history: History, target: Target) -> Emulator:
     if len(emulator.region.rows) <= _RUNS_TO_TURN * len(centre):
         emulator.sharpen(centre, [])
         return emulator
-    outcome, jacobian = emulator.linearise(centre)
-    return emulator.turned(target.linearise(outcome, jacobian.T)[1].T)
+    # With many parameters the first emulator's slopes are too rough to give the axes.
+    for _ in range(1 + (len(centre) > MANY_PARAMETERS)):
+        outcome, jacobian = emulator.linearise(centre)
+        emulator = emulator.turned(target.linearise(outcome, jacobian.T)[1].T)
+    return emulator
 
 
 def _distinct(history: History) -> Array:
