@@ -10,7 +10,8 @@ from calib.inference.target import Target
 from calib.records.history import History
 from calib.support.arrays import Array
 
-_REACH = 1000  # in chi-square for each parameter: runs that fit worse are left out
+# In chi-square for each parameter, with few and with many: runs that fit worse are left out.
+_REACH = 1000, 100
 _HEAP = 1e-3  # in chi-square: a converged search leaves runs this close, which show no shape
 _RUNS = 300, 1300  # the most that are kept, with few parameters and with many
 _MOST_NUMBERS = 15_000_000  # runs times observations
@@ -25,11 +26,18 @@ def emulate(history: History, target: Target) -> Emulator:
     if len(emulator.region.rows) <= _RUNS_TO_TURN * len(centre):
         emulator.sharpen(centre, [])
         return emulator
-    # With many parameters the first emulator's slopes are too rough to give the axes.
+    # With many parameters the first slopes may be too rough to give the axes, and a tuning may
+    # stop short. So it is turned again, and the one that predicts best is kept.
+    turned = []
     for _ in range(1 + (len(centre) > MANY_PARAMETERS)):
         outcome, jacobian = emulator.linearise(centre)
-        emulator = emulator.turned(target.linearise(outcome, jacobian.T)[1].T)
-    return emulator
+        turned.append(emulator := emulator.turned(target.linearise(outcome, jacobian.T)[1].T))
+    return min(turned, key=_held_out_error) if len(turned) > 1 else emulator
+
+
+def _held_out_error(emulator: Emulator) -> float:
+    errors = emulator.process.held_out_errors() * emulator.transform.slope(emulator.fitted)
+    return float(np.median((errors**2).sum(axis=1)))
 
 
 def _distinct(history: History) -> Array:
@@ -41,7 +49,7 @@ def _region(history: History, values: Array) -> Region:
     best, rows = int(np.lexsort([values, ~history.inside])[0]), _distinct(history)
     excess = (values[rows] - values[best]) / max(values[best] / entries, 1)
     order = np.lexsort([excess, (abs(excess) < _HEAP) & (rows != best)])
-    near = max(np.count_nonzero(excess < _REACH * (size + 1)), 4 * size)
+    near = max(np.count_nonzero(excess < _REACH[size - 1 > MANY_PARAMETERS] * (size + 1)), 4 * size)
     most = max(min(int(np.clip(10 * size, *_RUNS)), _MOST_NUMBERS // entries), 50)
     rows = np.sort(rows[order][: min(near, most)])
     return Region(rows, history.points[best].clip(0, 1), local=len(rows) > 2 * (size - 1))
