@@ -23,7 +23,7 @@ from calib.problem.space.space import Space
 from calib.records.history import History
 
 _SEARCH_EVERY = 5  # at the floor, the search keeps one run in this many
-_SEARCH_EVERY_ABOVE_FLOOR = 3
+_SEARCH_EVERY_ABOVE_FLOOR = 2
 _BATCH = 8, 150  # the fewest and the most runs between two reviews
 _SETTLED = 0.02  # of the squared loss, so that the loss itself is within a few percent of its floor
 _LONG = 120  # runs, after which a noisy fit counts as settled and the search's share is halved
