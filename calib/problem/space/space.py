@@ -152,11 +152,6 @@ class Space:
             points[:, columns] = allocation.sample(rng, count)
         return self.rounded(points)
 
-    def log_prior(self, points: Array) -> Array:
-        """The prior's log density at each row, up to a constant."""
-        scores = (points[..., self.normal] - 0.5) / NORMAL_SPREAD
-        return np.where(_in_cube(points), -0.5 * (scores**2).sum(axis=-1), -np.inf)
-
     def scores(self, points: Array, wanted: Array) -> tuple[Array, Array]:
         """The prior's normal scores in the `wanted` coordinates, and their derivatives."""
         scores, slopes = (points - 0.5) / self.spread, np.ones_like(points) / self.spread
