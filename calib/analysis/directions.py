@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from calib.emulation.emulator import Emulator, Region
+from calib.emulation.outcomes import OutcomeEmulator
+from calib.emulation.region import Region
 from calib.problem.goals.observations import Observations
 from calib.support.process import one_thread
 
@@ -52,7 +53,9 @@ def directions(result: Record) -> Directions:
         return Directions(history.space.dimension, max(len(set(history.sites)) - 1, 0), 0)
     with one_thread():
         rows = np.argsort(-history.ids if history.noisy else history.losses)[:_MOST_RUNS]
-        emulator = Emulator(history, Region(rows, history.space.encode(result.verdict.params)))
+        emulator = OutcomeEmulator(
+            history, Region(rows, history.space.encode(result.verdict.params))
+        )
         fit = emulator.process
         _, moves, axes = np.linalg.svd(fit.inputs - fit.inputs.mean(axis=0), full_matrices=False)
         axes = axes[moves > _LEAST_MOVE]

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from calib.emulation.regression import regress
+from calib.emulation.regression import Regression
 from calib.inference.exact import ExactLikelihood
 from calib.inference.inference import Inference
 from calib.inference.synthetic.summaries import leading_axes
@@ -13,6 +13,7 @@ from calib.support.arrays import Array
 
 _POINTS = 50  # at which slopes are taken
 _MOST_RUNS = 300
+_NUGGET = -6.0, 4.0  # anything from an exact objective to a noisy one
 
 
 def of_outputs(inference: Inference) -> pd.DataFrame:
@@ -43,7 +44,8 @@ def of_objective(history: History) -> pd.DataFrame:
         )
     rows = np.random.default_rng(0).permutation(len(history))[:_MOST_RUNS]
     inputs = (history.points[rows] - 0.5) / space.spread
-    process = regress(inputs, history.losses[rows], (-6.0, 4.0))[0]
+    regression, losses = Regression.with_even_noise(inputs, _NUGGET), history.losses[rows, None]
+    process = regression.condition(losses, regression.tune(losses))
     squares = np.sum([process.linearise(at)[1][0] ** 2 for at in inputs], axis=0)
     return _shares(squares[:, None], space.labels(), ["objective"])
 

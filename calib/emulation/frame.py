@@ -37,6 +37,11 @@ class Frame:
         warp += _STRAIGHT
         return cls(_warped(space.origin, warp), space.spread, warp)
 
+    @classmethod
+    def from_middle(cls, space: Space, warped: Array | bool = False) -> Self:
+        """Likewise, from the middle of the cube."""
+        return replace(cls.of(space, warped), centre=np.full(space.dimension, 0.5))
+
     def moved(self, centre: Array, unit: Array | float = 1.0) -> Self:
         """Measured from the input `centre`, in steps of `unit` inputs."""
         return replace(self, centre=self.centre + centre * self.unit, unit=self.unit * unit)

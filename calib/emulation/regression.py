@@ -1,7 +1,11 @@
 """Learning a Gaussian process's hyperparameters from runs, as every model of them does."""
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 
+from calib.emulation.turned import TurnedKernel
 from calib.support.arrays import Array
 from surrogates.gaussian_process.likelihood import Hyperprior, fit_hyperparameters
 from surrogates.gaussian_process.posterior import Posterior, independent_outputs, principal_scores
@@ -10,6 +14,34 @@ _COMPONENTS = 20  # of the responses; further ones hardly move the kernel
 _MOST_WEIGHT = 12  # in independent outputs, or the hyperprior would count for nothing
 _QUICK_RUNS = 100  # with more, each evaluation of the likelihood is dear and changes less
 _EVALUATIONS = 15
+
+
+@dataclass(frozen=True)
+class Regression:
+    """On runs at `inputs` (n, d), whose nugget is a learned mixture of the `patterns` (*, n).
+
+    The kernel lies along the columns of `axes`, if there are any, and else along the inputs.
+    """
+
+    prior: Hyperprior
+    inputs: Array
+    patterns: Array
+    axes: Array | None = None
+
+    @classmethod
+    def with_even_noise(cls, inputs: Array, nugget: tuple[float, float]) -> Self:
+        """`nugget` is the centre and the spread of a prior for its logarithm."""
+        return cls(Hyperprior.of(inputs.shape[1], [nugget]), inputs, np.ones((1, len(inputs))))
+
+    def tune(self, responses: Array, start: Array | None = None) -> Array:
+        """The most probable hyperparameters for `responses` (n, m). A cold start gets longer."""
+        inputs = self.inputs if self.axes is None else self.inputs @ self.axes
+        return tune(self.prior, inputs, responses, self.patterns, start)
+
+    def condition(self, responses: Array, logs: Array) -> Posterior:
+        kernel, mixture = self.prior.unpack(logs)
+        kernel = kernel if self.axes is None else TurnedKernel.of(kernel, self.axes)
+        return Posterior(kernel, self.inputs, responses, mixture @ self.patterns)
 
 
 def tune(
@@ -24,16 +56,3 @@ def tune(
     return fit_hyperparameters(
         prior, inputs[rows], scores, patterns[:, rows], weight, start, evaluations
     )
-
-
-def regress(
-    inputs: Array, values: Array, nugget: tuple[float, float], logs: Array | None = None
-) -> tuple[Posterior, Array]:
-    """A process for `values` (n,) whose noise is alike everywhere, and its hyperparameters.
-
-    `nugget` is the centre and the spread of a prior for its logarithm. Given `logs` are kept.
-    """
-    prior, pattern = Hyperprior.of(inputs.shape[1], [nugget]), np.ones((1, len(inputs)))
-    logs = tune(prior, inputs, values[:, None], pattern) if logs is None else logs
-    kernel, mixture = prior.unpack(logs)
-    return Posterior(kernel, inputs, values[:, None], mixture @ pattern), logs

@@ -47,3 +47,6 @@ class Transform:
 
     def _bent(self, angle: Array) -> Array:
         return np.sinh(self.power * angle) / self.power if self.power else angle
+
+
+IDENTITY = Transform(1, 1.0, np.zeros(1))

@@ -11,6 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from calib.emulation.emulator import Emulator
 from calib.emulation.feasibility import Feasibility
 from calib.inference import vicinity
 from calib.inference.dynamics import Dynamics
@@ -22,7 +23,7 @@ from calib.inference.settings import Settings
 from calib.inference.target import LEAST_ERROR, USUAL_ERROR, Target
 from calib.records.history import History
 from calib.support.arrays import Array
-from surrogates.gaussian_process.posterior import Posterior, principal_axes
+from surrogates.gaussian_process.posterior import principal_axes
 
 _VARIANCE_PENALTY = 0.1  # as in a recommendation, so that the mode is `best`
 _SURE = 1.0  # the emulator's error, in standard deviations of the noise
@@ -43,7 +44,7 @@ class ExactLikelihood(Likelihood):
         widening: The variance that the emulator's error adds, beside the data's.
     """
 
-    _compressed: Posterior | None = None
+    _compressed: Emulator | None = None
     set_apart = 0  # runs of another kind than the observed one, which only chance can give
 
     def __init__(self, history: History, tests: Array, bias_errors: Array | float = 0.0) -> None:
@@ -66,22 +67,21 @@ class ExactLikelihood(Likelihood):
         self._compress()
 
     def log_density(self, points: Array, settings: Array) -> Array:
-        inputs = self.emulator.frame.inputs(points)
         if self._compressed is None:
-            residuals = self._adjusted(self._residuals(self.emulator.outcomes(inputs), settings))
+            residuals = self._adjusted(self._residuals(self.emulator.mean(points), settings))
         else:
-            residuals = self._compressed.mean(inputs)
+            residuals = self._compressed.mean(points)
         return self._feasibility.log_chance(points) - (residuals**2).sum(axis=1) / 2
 
     def gradient(self, points: Array, settings: Array) -> Array:
-        frame, errors, weights = self.emulator.frame, self.target.errors, self.target.weights
+        errors, weights = self.target.errors, self.target.weights
         if self._compressed is not None:
-            return -self._compressed.square_gradient(frame.inputs(points)) / frame.stretch(points)
-        outcomes, pull_back = self.emulator.with_pull_back(frame.inputs(points))
+            return -self._compressed.square_gradient(points)
+        outcomes, pull_back = self.emulator.with_pull_back(points)
         deviates, slopes = errors.with_slopes(outcomes, settings)
         pulls = self._adjusted(self._adjusted(errors.innovations(deviates, settings) * weights))
         pulls = errors.innovations(pulls * weights, settings, transposed=True)
-        return -pull_back(pulls * slopes) / frame.stretch(points)
+        return -pull_back(pulls * slopes)
 
     def jacobian(self, point: Array) -> Array:
         return self._adjusted(self.linearise(point)[1].T).T
@@ -91,14 +91,13 @@ class ExactLikelihood(Likelihood):
 
     def slopes(self, point: Array) -> tuple[Array, Array]:
         """The mean outcome, and its Jacobian per standard deviation of the prior."""
-        frame = self.emulator.frame
-        outcome, jacobian = self.emulator.linearise(frame.inputs(point))
-        return outcome, jacobian * (self._space.spread / frame.stretch(point))
+        outcome, jacobian = self.emulator.linearise(point)
+        return outcome, jacobian * self._space.spread
 
     def distances(self, points: Array) -> tuple[Array, Array]:
         """How far the residuals at each row are from the mode's, and the emulator's error there."""
         emulator = self.emulator
-        outcomes, variances = emulator.predict(emulator.frame.inputs(points))
+        outcomes, variances = emulator.with_variance(points)
         residuals = self.real_residuals(np.vstack([self.outcome, outcomes]))
         slopes = self.target.usual_slopes * emulator.transform.slope(self.outcome) / self._rest
         gain = np.average(slopes**2, weights=emulator.process.amplitudes + 1e-300)
@@ -201,7 +200,7 @@ class ExactLikelihood(Likelihood):
         for _ in range(2):
             dynamics = Dynamics(self._space, self._adjusted(whitened.T).T)
             points = self._space.snap(dynamics.points(dynamics.around(self.mode, 50, rng)))
-            added = shape * np.median(process.uncertainty(emulator.frame.inputs(points)))
+            added = shape * np.median(process.uncertainty(emulator.inputs(points)))
             self._adjustment = self._adjustment_for(self._noise + added)
         shares = np.linalg.solve(self._noise, added).diagonal()
         self.widening = float(shares.mean()) if len(shares) else 0.0
@@ -209,15 +208,17 @@ class ExactLikelihood(Likelihood):
     def _test(self, tests: Array, errors: Array) -> float:
         """Predict the `tests` without them. Returns their squared error over the expected one."""
         history, self.log_ratios = self._history, np.zeros(0)
-        held = self.emulator.predict_without(tests) if len(tests) else None
-        if held is None:
+        held = np.isin(self.emulator.region.rows, tests)
+        if not len(tests) or (~held).sum() < 2:
             return 1.0
-        predicted = self.target.residuals(held[0] - self._bias_errors)
+        others, points = self.emulator.without(held), history.points[tests]
+        predicted = self.target.residuals(others.mean(points) - self._bias_errors)
         real = self.target.residuals(history.outcomes[tests])
         squares = [(self._adjusted(rows) ** 2).sum(axis=1) for rows in (predicted, real)]
         self.log_ratios = (squares[0] - squares[1]) / 2
         missed = (((real - predicted) @ self._axes) ** 2).sum(axis=1)
-        return float(np.median(missed / (held[1] * (errors**2).sum() + 1e-300)))
+        expected = others.process.uncertainty(others.inputs(points)) * (errors**2).sum()
+        return float(np.median(missed / (expected + 1e-300)))
 
     def _compress(self) -> None:
         """Long residuals cost their length at each step. Model their few components instead."""
@@ -227,4 +228,4 @@ class ExactLikelihood(Likelihood):
             residuals = self._adjusted(self.target.residuals(fitted))
             directions = residuals / (np.linalg.norm(residuals, axis=1, keepdims=True) + 1e-300)
             axes = principal_axes(directions)[1]
-            self._compressed = self.emulator.process.given(residuals @ axes.T)
+            self._compressed = self.emulator.given(residuals @ axes.T)

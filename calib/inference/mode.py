@@ -5,9 +5,9 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack
 
-from calib.emulation.emulator import Emulator
 from calib.emulation.feasibility import Feasibility
 from calib.emulation.frame import Frame
+from calib.emulation.outcomes import OutcomeEmulator
 from calib.inference.solver import MANY_PARAMETERS, Squares, descend
 from calib.inference.target import Target
 from calib.problem.space.space import Space
@@ -29,7 +29,11 @@ class EmulatedTarget:
     """
 
     def __init__(
-        self, emulator: Emulator, target: Target, feasibility: Feasibility, variance_penalty: float
+        self,
+        emulator: OutcomeEmulator,
+        target: Target,
+        feasibility: Feasibility,
+        variance_penalty: float,
     ) -> None:
         self.emulator, self.target, self.feasibility = emulator, target, feasibility
         self._variance_penalty, self.ridge = variance_penalty, 0.0
@@ -42,8 +46,8 @@ class EmulatedTarget:
         return np.concatenate([self._values(rows) for rows in self.emulator.blocks(inputs)])
 
     def _values(self, inputs: Array) -> Array:
-        outcomes, variance = self.emulator.predict(inputs)
         points = self.emulator.frame.points(inputs)
+        outcomes, variance = self.emulator.with_variance(points)
         values = self.target.values(points, outcomes)
         values += self._variance_penalty * self.gain * variance
         values += self.ridge * (inputs - self.start) ** 2 @ self.target.space.flat
@@ -53,19 +57,19 @@ class EmulatedTarget:
 
     def linearise(self, at: Array) -> tuple[Array, Array, Array]:
         emulator, process = self.emulator, self.emulator.process
+        stretch = emulator.frame.stretch(point := emulator.frame.points(at))
         values, gradients = process.kernel.with_gradient(at, process.inputs)
         if len(at) <= MANY_PARAMETERS or emulator.is_sharpened:
-            outcome, jacobian = emulator.linearise(at)
-            residuals, changes = self.target.linearise(outcome, jacobian.T)
+            outcome, jacobian = emulator.linearise(point)
+            residuals, changes = self.target.linearise(outcome, (jacobian * stretch).T)
             gradient, factor = changes @ residuals, changes.T
         else:
-            residuals, by_run = self._by_run(emulator.outcomes(at[None])[0])
+            residuals, by_run = self._by_run(emulator.mean(point[None])[0])
             gradient, factor = by_run @ residuals @ gradients, self._run_metric @ gradients
         explained = process.whitener.T @ (process.whitener @ values) @ gradients
         weight = self._variance_penalty * self.gain * emulator.amplitude
         gradient += weight * (process.kernel.diagonal_gradient(at) / 2 - explained)
-        point = emulator.frame.points(at)
-        stretch, ridge = emulator.frame.stretch(point), self.ridge * self.target.space.flat
+        ridge = self.ridge * self.target.space.flat
         scores, slopes = self.target.prior(point)
         pulls, stiffness = self.target.damping(point)
         gradient += (scores * slopes + pulls * stiffness) * stretch + ridge * (at - self.start)

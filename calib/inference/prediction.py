@@ -24,7 +24,7 @@ def predict(inference: Inference, level: float) -> pd.DataFrame:
     points, settings = (rows[:count] for rows in inference.draws(_DRAWS))
     observer = Observer(inference)
     if isinstance(likelihood, ExactLikelihood):
-        outcomes = likelihood.emulator.outcomes(likelihood.emulator.frame.inputs(points))
+        outcomes = likelihood.emulator.mean(points)
         means = runs = np.maximum(goal.offset + outcomes * inference.errors.scale, observer.lowest)
     else:
         means, runs = _noisy_runs(likelihood.rounds, observer, points, rng)

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from calib.emulation.emulator import Emulator, Region
+from calib.emulation.outcomes import OutcomeEmulator
+from calib.emulation.region import Region
 from calib.inference.solver import MANY_PARAMETERS
 from calib.inference.target import Target
 from calib.records.history import History
@@ -19,9 +20,11 @@ _MOST_RECALLED = 100
 _RUNS_TO_TURN = 1.5  # for each parameter: with fewer, the slopes that give the axes are guesses
 
 
-def emulate(history: History, target: Target) -> Emulator:
+def emulate(history: History, target: Target) -> OutcomeEmulator:
     values = target.values(history.points, history.outcomes)
-    emulator = _with_contradictions(Emulator(history, _region(history, values)), target, values)
+    emulator = _with_contradictions(
+        OutcomeEmulator(history, _region(history, values)), target, values
+    )
     centre = np.zeros(history.space.dimension)
     if len(emulator.region.rows) <= _RUNS_TO_TURN * len(centre):
         emulator.sharpen(centre, [])
@@ -30,12 +33,12 @@ def emulate(history: History, target: Target) -> Emulator:
     # stop short. So it is turned again, and the one that predicts best is kept.
     turned = []
     for _ in range(1 + (len(centre) > MANY_PARAMETERS)):
-        outcome, jacobian = emulator.linearise(centre)
+        outcome, jacobian = emulator.linearise(emulator.region.centre)
         turned.append(emulator := emulator.turned(target.linearise(outcome, jacobian.T)[1].T))
     return min(turned, key=_held_out_error) if len(turned) > 1 else emulator
 
 
-def _held_out_error(emulator: Emulator) -> float:
+def _held_out_error(emulator: OutcomeEmulator) -> float:
     errors = emulator.process.held_out_errors() * emulator.transform.slope(emulator.fitted)
     return float(np.median((errors**2).sum(axis=1)))
 
@@ -55,15 +58,17 @@ def _region(history: History, values: Array) -> Region:
     return Region(rows, history.points[best].clip(0, 1), local=len(rows) > 2 * (size - 1))
 
 
-def _with_contradictions(emulator: Emulator, target: Target, values: Array) -> Emulator:
+def _with_contradictions(
+    emulator: OutcomeEmulator, target: Target, values: Array
+) -> OutcomeEmulator:
     """Runs that fit too badly to be kept are needed after all where they would seem to fit."""
     history, region = emulator.history, emulator.region
     left = np.setdiff1d(_distinct(history), region.rows)[-_MOST_RECALLED:]
     if not len(left):
         return emulator
     points, worst = history.points[left], values[region.rows].max()
-    seeming = target.values(points, emulator.outcomes(emulator.frame.inputs(points)))
+    seeming = target.values(points, emulator.mean(points))
     wrong = left[(seeming < worst) & (values[left] > 2 * worst)]
     if not len(wrong):
         return emulator
-    return Emulator(history, replace(region, rows=np.union1d(region.rows, wrong)))
+    return OutcomeEmulator(history, replace(region, rows=np.union1d(region.rows, wrong)))

@@ -9,6 +9,7 @@ where `weight` is how many independent outputs Y is worth. The nugget is a learn
 patterns, such as "every run alike" and "the runs far from the place of interest".
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -86,19 +87,18 @@ def profiled_cost(
     return weight / 2 * (degrees * np.log(misfit) + log_determinant), sensitivity
 
 
-def negative_log_posterior(
+def negative_log_likelihood(
     logs: np.ndarray,
     prior: Hyperprior,
     inputs: np.ndarray,
     outputs: np.ndarray,
     patterns: np.ndarray,
     weight: float,
-    held: np.ndarray | float = 0.0,
 ) -> tuple[float, np.ndarray]:
     """The value and its gradient in `logs`."""
     kernel, mixture = prior.unpack(logs)
     covariance, decay = kernel.with_decay(inputs, inputs)
-    cost, sensitivity = profiled_cost(covariance + held, mixture @ patterns, outputs, weight)
+    cost, sensitivity = profiled_cost(covariance, mixture @ patterns, outputs, weight)
     by_slope = kernel.slopes * (inputs * (sensitivity @ inputs)).sum(axis=0)
     by_decay = sensitivity * decay
     by_metric = kernel.metric * (
@@ -109,9 +109,7 @@ def negative_log_posterior(
         by_curvature = kernel.curvatures * (inputs**2 * (sensitivity @ inputs**2)).sum(axis=0)
         parts.append(by_curvature.sum())
         by_metric = by_metric + by_curvature
-    gradient = np.hstack([*parts, by_slope + by_metric, by_metric])
-    scores = (logs - prior.centres) / prior.spreads
-    return cost + scores @ scores / 2, gradient + scores / prior.spreads
+    return cost, np.hstack([*parts, by_slope + by_metric, by_metric])
 
 
 def fit_hyperparameters(
@@ -122,28 +120,39 @@ def fit_hyperparameters(
     weight: float,
     start: np.ndarray | None = None,
     evaluations: int = 60,
-    held: np.ndarray | float = 0.0,
 ) -> np.ndarray:
-    """The most probable logarithms, for centred `outputs` (n, p) and `patterns` (*, n).
-
-    `held` is a further part of K, which they do not change.
-    """
+    """The most probable logarithms, for centred `outputs` (n, p) and `patterns` (*, n)."""
     if len(inputs) < 3 or not outputs.any():
         return prior.centres
-
-    # In units of the prior's spread, and per run, the first step is of a sensible size.
-    def objective(scores: np.ndarray) -> tuple[float, np.ndarray]:
-        logs = prior.centres + scores * prior.spreads
-        value, gradient = negative_log_posterior(
-            logs, prior, inputs, outputs, patterns, weight, held
-        )
-        return value / size, gradient * prior.spreads / size
-
-    size = weight * len(inputs)
-    first = (
-        np.zeros(len(prior.centres)) if start is None else (start - prior.centres) / prior.spreads
+    return most_probable(
+        lambda logs: negative_log_likelihood(logs, prior, inputs, outputs, patterns, weight),
+        prior.centres,
+        prior.spreads,
+        prior.centres if start is None else start,
+        weight * len(inputs),
+        evaluations,
     )
+
+
+def most_probable(
+    cost: Callable[[np.ndarray], tuple[float, np.ndarray]],
+    centres: np.ndarray,
+    spreads: np.ndarray,
+    start: np.ndarray,
+    size: float,
+    evaluations: int,
+) -> np.ndarray:
+    """Under independent normal priors, and the negative log likelihood of `size` numbers.
+
+    `cost` gives that and its gradient.
+    """
+
+    # In units of the prior's spread, and per number, the first step is of a sensible size.
+    def objective(scores: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = cost(centres + scores * spreads)
+        return (value + scores @ scores / 2) / size, (gradient * spreads + scores) / size
+
+    first, bounds = (start - centres) / spreads, [(-6, 6)] * len(centres)
     options = {"maxfun": evaluations, "maxls": 6, "gtol": 0.1 / size, "ftol": 1e-5}
-    bounds = [(-6, 6)] * len(first)
     found = minimize(objective, first, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
-    return prior.centres + found.x * prior.spreads
+    return centres + found.x * spreads

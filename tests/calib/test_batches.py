@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import calib
-from calib.emulation.emulator import Emulator, Region
 from calib.emulation.feasibility import Feasibility
+from calib.emulation.outcomes import OutcomeEmulator
+from calib.emulation.region import Region
 from calib.inference.mode import EmulatedTarget
 from calib.inference.solver import descend
 from calib.inference.target import Target
@@ -103,7 +104,7 @@ def test_a_study_cut_off_within_a_round_resumes_exactly_and_then_serves_fewer_wo
 def test_a_batch_is_what_choosing_one_at_a_time_would_give():
     play_round(study := study_of(), 12, noisy=True)
     history, at = study.history(), np.zeros(6)
-    emulator = Emulator(history, Region(np.arange(12), history.space.origin))
+    emulator = OutcomeEmulator(history, Region(np.arange(12), history.space.origin))
     squares = EmulatedTarget(emulator, Target.of(history), Feasibility(history, {}), 0.1)
     candidates, rows = np.random.default_rng(0).normal(0, 0.7, (60, 6)), []
     for _ in range(8):

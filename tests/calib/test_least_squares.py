@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 from scipy.optimize import approx_fprime
 
 import calib
-from calib.emulation.emulator import Emulator, Region
 from calib.emulation.feasibility import Feasibility
 from calib.emulation.frame import Frame
+from calib.emulation.outcomes import OutcomeEmulator
+from calib.emulation.region import Region
 from calib.emulation.slopes import sparse_mean
 from calib.emulation.sparsity import normal_stand_in
 from calib.emulation.transform import Transform
@@ -116,7 +117,7 @@ def run_until(study, stop):
 def test_the_solver_has_the_gradient_of_its_objective(separately):
     run_until(study := fit_neighbours(), 20)
     history = study.result().history
-    emulator = Emulator(history, Region(np.arange(20), history.space.origin))
+    emulator = OutcomeEmulator(history, Region(np.arange(20), history.space.origin))
     emulator.sharpen(np.zeros(24), list(history.goal.slices.values()) * separately)
     assert emulator.is_sharpened
     objective = EmulatedTarget(emulator, Target.of(history), Feasibility(history, {}), 0.1)

@@ -6,7 +6,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from surrogates import GaussianProcess
 from surrogates.gaussian_process.kernel import CONSTANT, Kernel
-from surrogates.gaussian_process.likelihood import Hyperprior, negative_log_posterior
+from surrogates.gaussian_process.likelihood import Hyperprior, negative_log_likelihood
 from surrogates.gaussian_process.posterior import Posterior
 
 
@@ -30,8 +30,8 @@ def test_gradients_match_differences(dimension, curvature):
     prior = Hyperprior.of(dimension, [(-2, 1), (-1, 2)], curvature)
     logs = prior.centres + 0.3 * rng.normal(size=len(prior.centres))
     arguments = prior, inputs, outputs, rng.random((2, 12)), 2.5
-    numeric = approx_fprime(logs, lambda at: negative_log_posterior(at, *arguments)[0], 1e-6)
-    np.testing.assert_allclose(negative_log_posterior(logs, *arguments)[1], numeric, atol=1e-3)
+    numeric = approx_fprime(logs, lambda at: negative_log_likelihood(at, *arguments)[0], 1e-6)
+    np.testing.assert_allclose(negative_log_likelihood(logs, *arguments)[1], numeric, atol=1e-3)
     kernel, point = prior.unpack(logs)[0], rng.normal(size=dimension)
     numeric = approx_fprime(point, lambda at: kernel(at[None], inputs)[0], 1e-6)
     np.testing.assert_allclose(kernel.with_gradient(point, inputs)[1], numeric, atol=1e-5)

@@ -15,7 +15,7 @@ from scipy.spatial.distance import cdist
 
 from calib.emulation.frame import Frame, wide_ranges
 from calib.emulation.levels.smoothing import mean_outcomes
-from calib.emulation.regression import tune
+from calib.emulation.regression import Regression
 from calib.emulation.transform import Transform
 from calib.problem.goals.groups import Groups
 from calib.problem.goals.objective import Objective
@@ -181,8 +181,8 @@ class Bias:
         inputs = self._frame.inputs(self._history.points)
         minimising = isinstance(self._history.goal, Objective)
         prior = Hyperprior.of(inputs.shape[1], [_NUGGETS[self.noisy][minimising], _UNEVEN])
-        kernel, mixture = prior.unpack(tune(prior, inputs, deltas / self._units, self._patterns))
-        self._process = Posterior(kernel, inputs, deltas, mixture @ self._patterns)
+        regression = Regression(prior, inputs, self._patterns)
+        self._process = regression.condition(deltas, regression.tune(deltas / self._units))
 
     def _deltas(self, reference: Array, form: _Form) -> tuple[Transform, Array]:
         last = self.real[-1]

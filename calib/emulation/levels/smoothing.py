@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from calib.emulation.emulator import Emulator, Region, capacity
+from calib.emulation.outcomes import OutcomeEmulator
 from calib.emulation.policy.output import OutputModel
 from calib.emulation.policy.parts import parts_of
+from calib.emulation.region import Region, capacity
 from calib.problem.goals.objective import Objective
 from calib.records.history import History
 from calib.support.arrays import Array
@@ -25,5 +26,5 @@ def mean_outcomes(history: History, focus: Array) -> Callable[[Array], Array]:
     most = min(_LOCAL_RUNS * (dimension + 1), capacity(dimension))
     most = _MOST_NOISY_RUNS if history.noisy else most
     rows = np.sort(np.linalg.norm(history.points - focus, axis=1).argsort()[:most])
-    emulator = Emulator(history, Region(rows, focus, not history.noisy and len(history) > most))
-    return lambda points: emulator.outcomes(emulator.frame.inputs(points))
+    local = not history.noisy and len(history) > most
+    return OutcomeEmulator(history, Region(rows, focus, local)).mean

@@ -32,7 +32,8 @@ class KnowledgeGradient:
             self._inputs = np.vstack([process.inputs, pending])
             nugget = np.append(process.nugget, emulator.nugget(pending))
             self._whitener = invert(process.kernel(self._inputs, self._inputs), nugget)[0]
-        self._square = float((squares.target.residuals(emulator.outcomes(at[None])) ** 2).sum())
+        outcome = emulator.mean(emulator.frame.points(at[None]))
+        self._square = float((squares.target.residuals(outcome) ** 2).sum())
         # No direction is so flat that the optimum would move along it past the prior's range.
         self._damping = 0.1 * self._square / len(at) + 1e-100
 

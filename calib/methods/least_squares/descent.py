@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from calib.emulation.emulator import Region, capacity
+from calib.emulation.region import Region, capacity
 from calib.records.history import History
 from calib.support.arrays import Array
 

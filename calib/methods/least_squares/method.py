@@ -4,7 +4,8 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
-from calib.emulation.emulator import Emulator, capacity
+from calib.emulation.outcomes import OutcomeEmulator
+from calib.emulation.region import capacity
 from calib.inference.solver import MANY_PARAMETERS
 from calib.inference.target import Target
 from calib.methods.base import Method, Proposal, Recommendation, State
@@ -217,7 +218,7 @@ def _probing(history: History, state: State) -> tuple[bool, State]:
     return True, state | {"probe": [history.asked + 2 * gap, 2 * gap]}
 
 
-def _batch(emulator: Emulator) -> int:
+def _batch(emulator: OutcomeEmulator) -> int:
     """How many runs one emulator proposes. One run barely changes a large one, which is slow."""
     runs, dimension = emulator.process.inputs.shape
     slopes = dimension * emulator.fitted.shape[1]

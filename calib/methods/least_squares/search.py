@@ -6,9 +6,10 @@ from itertools import islice
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from calib.emulation.emulator import Emulator, Region
 from calib.emulation.feasibility import Feasibility
 from calib.emulation.frame import wide_ranges
+from calib.emulation.outcomes import OutcomeEmulator
+from calib.emulation.region import Region
 from calib.inference.mode import EmulatedTarget, lowest
 from calib.inference.settings import Settings
 from calib.inference.solver import MANY_PARAMETERS, Squares
@@ -60,7 +61,7 @@ class Search:
         self._history, self._space, self._rng = history, history.space, rng
         self._start = start(history.space)
         self._many = history.space.dimension > MANY_PARAMETERS
-        self.emulator = emulator = Emulator(history, region, state.get("tuning"))
+        self.emulator = emulator = OutcomeEmulator(history, region, state.get("tuning"))
         self._frame, self._at = (
             emulator.frame,
             emulator.frame.inputs(state.get("optimum", region.centre)),
@@ -135,9 +136,8 @@ class Search:
 
     def inert(self) -> Array:
         """The coordinates that seem to do nothing here, as on a plateau."""
-        jacobian = self.emulator.linearise(self._at)[1]
-        unit = self._frame.unit / self._space.spread
-        return np.linalg.norm(jacobian, axis=0) < _INERT * unit * np.linalg.norm(self.outcome)
+        jacobian = self.emulator.linearise(self.optimum)[1] * self._space.spread
+        return np.linalg.norm(jacobian, axis=0) < _INERT * np.linalg.norm(self.outcome)
 
     def _solve(self, target: Target, final: bool) -> None:
         penalty = _VARIANCE_PENALTIES[self._many][final]
@@ -152,11 +152,10 @@ class Search:
             self.squares, self._space, self._frame, np.vstack(starts), *box, self._rng, precise
         )
         self.optimum = self._points(self._at[None])[0]
-        self.outcome = self.emulator.outcomes(self._at[None])[0]
+        self.outcome = self.emulator.mean(self.optimum[None])[0]
 
     def _learn_settings(self, final: bool) -> None:
-        jacobian = self.emulator.linearise(self._at)[1]
-        jacobian *= self._space.spread / self._frame.stretch(self.optimum)
+        jacobian = self.emulator.linearise(self.optimum)[1] * self._space.spread
         scores = Settings(self.squares.target, self.outcome, jacobian).centre
         self._solve(replace(self.squares.target, scores=scores), final)
 
