@@ -95,6 +95,13 @@ class History:
         kept = {name: getattr(self, name)[rows] for name in _BY_ROW}
         return replace(self, **kept, sites=earliest[site])
 
+    def with_outcomes(self, outcomes: Array, scale: Array | float) -> "History":
+        """The same runs, rescaled or corrected. Counts that looked noisy still count as that."""
+        presumed = self.deterministic is None and self.noisy
+        replicates = Replicates.presumed(noisy=True) if presumed else self.replicates
+        losses = self.goal.loss(outcomes)
+        return replace(self, outcomes=outcomes, losses=losses, scale=scale, replicates=replicates)
+
     def followed_by(self, other: "History") -> "History":
         """With another's usable runs after its own. No point counts as shared between the two."""
         rows: dict[str, Any] = {

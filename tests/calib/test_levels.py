@@ -41,12 +41,12 @@ def exact_posterior(data, sd=0.05):
     return found.x, np.sqrt(np.linalg.inv(found.jac.T @ found.jac).diagonal())
 
 
-def outbreak(params, seed):
+def outbreak(params, seed, gamma=0.2):
     rng, people = np.random.default_rng([seed, params["people"]]), params["people"]
     susceptible, ill, cases = people, people // 200, []
     for _ in range(25):
         new = rng.binomial(susceptible, 1 - np.exp(-params["beta"] * ill / people))
-        susceptible, ill = susceptible - new, ill + new - rng.binomial(ill, 0.2)
+        susceptible, ill = susceptible - new, ill + new - rng.binomial(ill, gamma)
         cases.append(new)
     return {"cases": np.array(cases)}
 
@@ -92,6 +92,35 @@ def test_a_small_population_needs_no_scaling_and_its_noise_is_not_the_real_ones(
     # One small run pins beta down to about 0.006, and a real one ten times as closely.
     assert abs(fit.best["beta"] - 0.6) < 0.005 and draws.std() < 0.003
     assert abs(draws.mean() - 0.6) < 4.5 * draws.std()
+
+
+TOWNS = {"beta": (0.3, 0.9), "people": calib.Levels([20_000, 2_000_000], [1, 100])}
+NATION = {"beta": 0.6, "people": 2_000_000}
+
+
+def test_a_few_real_runs_and_a_noisy_level_end_within_the_real_noise():
+    def model(params, seed):
+        return outbreak(params, seed, params["gamma"])
+
+    data, ranges = outbreak(NATION, 10**6), TOWNS | {"gamma": (0.1, 0.3)}
+    for seed in range(4):
+        fit = calib.calibrate(model, ranges, data, budget=5, seed=seed, **QUIET)
+        mean = model(fit.best | {"people": 2 * 10**9}, 0)["cases"] / 1000
+        # A real run is 0.005 from its mean, and a small one 0.05.
+        assert np.linalg.norm(mean - data["cases"]) < 0.025 * np.linalg.norm(data["cases"])
+        assert fit.levels["noisy"][0]
+
+
+@pytest.mark.parametrize(("factor", "rejected"), [(1, False), (1.15, True)])
+def test_under_noise_a_confirmation_rejects_a_point_only_if_it_is_clearly_worse(factor, rejected):
+    for seed in range(3):
+        data = outbreak(NATION, 10**6)
+        with calib.Study(TOWNS, data, budget=5, seed=seed, store=":memory:") as study:
+            for trial in study:
+                confirming = study.runs[trial.id].kind == "confirmation"
+                cases = outbreak(trial.params, trial.seed)["cases"]
+                study.tell(trial, {"cases": np.rint(cases * (factor if confirming else 1))})
+            assert confirming and (study.result().best != trial.params) == rejected
 
 
 @settings(max_examples=8, deadline=None, derandomize=True)

@@ -7,7 +7,7 @@ After one of them it is a constant, and each further one teaches it a slope.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -130,7 +130,7 @@ class Bias:
         if isinstance(history.goal, Objective):
             return mean_outcomes(cheap, focus)
         outcomes = (gains * self._outputs - history.goal.offset) / history.scale
-        means = mean_outcomes(replace(cheap, outcomes=outcomes, scale=history.scale), focus)
+        means = mean_outcomes(cheap.with_outcomes(outcomes, history.scale), focus)
         return lambda points: (means(points) * history.scale + history.goal.offset) / gains
 
     def _references(self) -> list[Array]:

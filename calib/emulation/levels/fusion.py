@@ -86,13 +86,28 @@ class Fusion:
 
     @property
     def presumed_noise(self) -> float:
-        """The variance of a real run's outcomes, were it inverse to a level's cost."""
+        """The variance of what a real run's loss is made of, were it inverse to a level's cost.
+
+        Draws of `given` differ as much at every level.
+        """
         if self.bias is None or not self._cheap.noisy:
             return 0.0
         cheap = self.corrected(self._history.cheap[self._level])
         near = self._nearest(self.bias, cheap)
         scatter = self.bias.outputs_of(cheap)[near] - self.bias.mean(cheap.points[near])
-        return float(np.mean((scatter / cheap.scale) ** 2) * cheap.share)
+        share = cheap.share if cheap.draws is None else 1.0
+        return float(self._squares(scatter).mean() * share)
+
+    @property
+    def noise(self) -> float:
+        """The standard deviation of a real run's loss, erring on the large side.
+
+        Held-out errors hold the correction's error too. Their median is not swayed by a far run.
+        """
+        if self.bias is None or not self.noisy:
+            return 0.0
+        seen = np.median(self._squares(self.bias.held_out_errors))
+        return float(np.sqrt(max(seen, self.presumed_noise)))
 
     @property
     def is_in_doubt(self) -> bool:
@@ -111,6 +126,12 @@ class Fusion:
         if self.bias is None:
             return 0.0
         return self.bias.held_out_errors[np.isin(self._history.ids, ids)] / self._history.scale
+
+    def _squares(self, errors: Array) -> Array:
+        """For each row of errors in the outputs, the mean square of those that the loss sees."""
+        history = self._history
+        seen = 1 if isinstance(history.goal, Objective) else None
+        return ((errors / history.scale)[:, :seen] ** 2).mean(axis=1)
 
     def _placed(self, cheap: History) -> History:
         return replace(mapping.shifted(cheap, self.shift), draws=self._history.draws)
@@ -185,11 +206,7 @@ class Fusion:
             before = cheap.outcomes[:, :1]
             ratios = np.divide(outcomes[:, :1], before, np.ones_like(before), where=before != 0)
             outcomes = np.hstack([outcomes, cheap.outcomes[:, goal.width :] * ratios])
-        replicates = cheap.replicates
-        if cheap.deterministic is None and cheap.noisy:  # corrected counts no longer look it
-            replicates = Replicates.presumed(noisy=True)
-        losses = goal.loss(outcomes)
-        return replace(cheap, outcomes=outcomes, losses=losses, scale=scale, replicates=replicates)
+        return cheap.with_outcomes(outcomes, scale)
 
 
 def _invented(groups: Groups, errors: Array, count: int) -> Array:

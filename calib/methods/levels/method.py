@@ -1,9 +1,10 @@
 """Cheap runs search, and each real run corrects them. docs/levels.md describes it.
 
 The state holds the `level` in use, the `inner` method's own state, the `queue` of `planning`, and
-the ids of the real `tests`. A stage lasts from the end of one real run to that of the next: it has
-its `first` id, and began with `known` real runs and `seen` cheap ones. Once, before a stage, the
-level is `matched` to a real run, and cheap points in the queue are then moved by the `shift`.
+the ids of the real `tests` and of the `last` real run. A stage lasts from the end of one real run
+to that of the next: it has its `first` id, and began with `known` real runs and `seen` cheap ones.
+Once, before a stage, the level is `matched` to a real run, and cheap points in the queue are then
+moved by the `shift`.
 """
 
 from dataclasses import replace
@@ -22,6 +23,8 @@ from calib.problem.goals.goal import Goal
 from calib.problem.goals.objective import Objective
 from calib.problem.space.space import Space
 from calib.records.history import History
+
+_BY_CHANCE = 2.0  # standard deviations of a real run, by which a confirmation may lose to another
 
 
 class MultiFidelity(Method):
@@ -57,7 +60,7 @@ class MultiFidelity(Method):
         fusion = self._fusion(history, state)
         paused = state["queue"] or stages.needs_anchor(history, cheap, fusion)
         if not paused and stages.goes_on(history, state, view := self._view(history, state)):
-            if (repeat := stages.repeat(view, state)) is not None:
+            if (repeat := stages.repeat(cheap, view, state)) is not None:
                 return Proposal(repeat, state | {"repeated": True}, level=level)
             if proposal := self._search(view, state, rng):
                 return replace(proposal, point=proposal.point + fusion.shift)
@@ -75,24 +78,9 @@ class MultiFidelity(Method):
         if len(history.cheap[level]) < mapping.LEAST_RUNS:
             return self._inner.recommend(history, {}, rng)
         fusion = Fusion(history, level)
-        advice, bias = self._advice(fusion, state, rng), fusion.bias
-        assert bias is not None
-        losses = history.losses
-        if fusion.noisy:  # judge the runs without their noise
-            losses = history.goal.loss(
-                (bias.mean(history.points) - history.goal.offset) / history.scale
-            )
-        broken = (history.excesses > 0).sum(axis=1)
-        row = int(np.lexsort([losses, broken, ~history.inside])[0])
-        # The correction follows a few noisy runs too closely to say that one was not lucky.
-        bar = np.inf if fusion.noisy else float(losses[row])
-        return replace(
-            advice,
-            fallback=row,
-            fallback_loss=bar,
-            tests=state["tests"],
-            level=level,
-        )
+        row, bar = _fallback(history, state, fusion)
+        advice = self._advice(fusion, state, rng)
+        return replace(advice, fallback=row, fallback_loss=bar, tests=state["tests"], level=level)
 
     def _search(self, view: History, state: State, rng: np.random.Generator) -> Proposal | None:
         found = self._inner.propose(replace(view, spent=len(tried(view))), state["inner"], rng)
@@ -138,6 +126,22 @@ class MultiFidelity(Method):
         view = fusion.tethered(fusion.corrected(history.cheap[state["level"]]))
         searching = not view.noisy and state["seen"] and not isinstance(view.goal, Objective)
         return _worst_first(view, state["seen"]) if searching else view
+
+
+def _fallback(history: History, state: State, fusion: Fusion) -> tuple[int, float]:
+    """The best real run, and the loss above which a confirmation is clearly worse than that."""
+    rows, losses = np.arange(len(history)), history.losses
+    if fusion.noisy:
+        # The correction would take a bad confirmation for noise, and so excuse it.
+        searched = np.flatnonzero(history.ids <= state.get("last", history.asked))
+        if 0 < len(searched) < len(history):
+            rows, fusion = searched, Fusion(history.only(searched), state["level"])
+        assert fusion.bias is not None
+        means = (fusion.bias.mean(history.points) - history.goal.offset) / history.scale
+        losses = np.maximum(losses, history.goal.loss(means))  # so that luck chooses no run
+    broken = (history.excesses > 0).sum(axis=1)
+    row = int(rows[np.lexsort([losses[rows], broken[rows], ~history.inside[rows]])[0]])
+    return row, float(losses[row] + _BY_CHANCE * fusion.noise)
 
 
 def _worst_first(view: History, seen: int) -> History:

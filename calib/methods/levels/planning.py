@@ -49,7 +49,7 @@ def next_queued(history: History, state: State) -> Proposal:
         if stages.room(history) >= cheap.share and not known:
             return Proposal(point, state | {"queue": queue[1:], "twin": history.asked}, None, level)
         queue = queue[1:]
-    state = state | {"queue": []}
+    state = state | {"queue": [], "last": history.asked}
     if state["testing"]:
         state["tests"] = [*state["tests"], history.asked][-state["kept"] :]
     # Under its twin's seed it has the same draw of `given`, and whatever else the seed decides.

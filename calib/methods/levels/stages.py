@@ -65,9 +65,9 @@ def matches_on(history: History, state: State, view: History) -> bool:
     return bool(matters and made < allowed and room(history) > (made + 2) * view.share)
 
 
-def repeat(view: History, state: State) -> Array | None:
+def repeat(cheap: History, view: History, state: State) -> Array | None:
     """Early on, a point to run again. It costs little, and shows whether the level is noisy."""
-    due = view.deterministic is None and len(view) >= 2 and not state.get("repeated")
+    due = cheap.deterministic is None and len(view) >= 2 and not state.get("repeated")
     return view.points[view.best_row()] if due else None
 
 
