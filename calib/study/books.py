@@ -25,7 +25,7 @@ from calib.study import given as draws
 from calib.study.carrying import Carried
 from calib.study.stopping import Stopping
 from calib.study.watch import Watch
-from calib.support.errors import OutputMismatch, StoreError
+from calib.support.errors import OutputMismatch, SimulatorChanged, StoreError
 from calib.support.process import uninterrupted
 
 
@@ -196,7 +196,14 @@ class Books:
             self._watch.go_on(self._ledger)
             return []
         over = not (self._room() or self._ledger.pending or carried.has_new_values)
-        spare = self._watch.resume(self._ledger, facts, self.store, frugal=over)
+        doubted = self._watch.state["doubt"] is not None
+        try:
+            spare = self._watch.resume(self._ledger, facts, self.store, frugal=over and not doubted)
+        except SimulatorChanged:
+            if doubted and self._watch.finding and self._watch.finding.change:
+                self._watch.uphold()  # so that undoing the change does not clear the runs in doubt
+                self._store.write(facts={"watch": self._watch.state})
+            raise
         tainted = self._watch.lift_doubt()
         edited = identity.changes(facts.get("simulator"), self._watch.fingerprint)
         if tainted or (edited and not len(self._ledger.history())):
@@ -246,6 +253,11 @@ class Books:
         hopeless = over or self._unmatched >= failures.PATIENCE_AT_FIRST
         if hopeless or not horizon.may_have_ended_early(self._goal, outputs):
             raise mismatch
+
+    def _check_at_end(self) -> None:
+        with self._thinking:
+            self._watch.doubt_unchecked(self._ledger)
+            self._settle_doubts()
 
     def _settle_doubts(self) -> None:
         watch = self._watch

@@ -1,5 +1,6 @@
 """The one loop, for every method and every runner."""
 
+import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
@@ -19,16 +20,21 @@ from calib.support.process import uninterrupted
 
 # The point to confirm is chosen only when at most this share of the runs is still under way.
 _UNHEARD_SHARE = 0.2
+_LONG_SECONDS = 3600.0  # in which someone may well have edited a file that the simulator reads
 
 
 def drive(study: Study, runner: Runner, *, progress: bool = True) -> Result:
     """Run the study to its end."""
+    began = time.monotonic()
     try:
         with closing(runner), progress_bar(study, shown=progress and not runner.detaches) as update:
             pending = {study._inbox.receipt(study.runs[number]) for number in study._cut_off}
             runner.take_over(study._inbox.folder, pending)
             _Loop(study, runner, update).run()
         _require_usable_run(study)
+        long = runner.detaches or time.monotonic() - began > _LONG_SECONDS
+        if long and study._stopping.stopped != "time":
+            study._check_at_end()
     except BaseException as error:
         if study.store is not None and not isinstance(error, Detached):
             error.add_note(f"Finished runs are kept. To resume, pass store={str(study.store)!r}.")

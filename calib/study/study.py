@@ -127,7 +127,8 @@ class Study(Books):
 
     def close(self) -> None:
         """Release the store, so that another study may open it."""
-        if self._store.close.alive and not self._ledger.pending and not self._store.is_overtaken():
+        awaited = self._ledger.pending or self._watch.state["doubt"]  # a check may be a job too
+        if self._store.close.alive and not awaited and not self._store.is_overtaken():
             self._inbox.remove()
         self._store.close()
 

@@ -32,8 +32,10 @@ class Watch:
     """Checks the simulator on resuming, and whenever a run or its fingerprint raises a doubt.
 
     `state` is stored. Runs before `since` were vouched for, and are not held against later ones.
+    Those before `cleared` have passed a closing check.
     `unsteady` names the outputs that do not repeat under a seed. A `doubt` has its `reason`, the
     `run` that it rests on, the first id that it `taints`, and whether a check has `upheld` it.
+    That of a closing check also says which runs it `clears`.
     """
 
     def __init__(self, venue: Venue | None, trial_of: Callable[[Run], Trial]) -> None:
@@ -102,12 +104,27 @@ class Watch:
     def vouch(self, ledger: Ledger) -> None:
         self.state = self.state | {"since": len(ledger.runs), "doubt": None}
 
+    def doubt_unchecked(self, ledger: Ledger) -> None:
+        """For a closing check. No noisy run can contradict another, and files may be edited."""
+        if self.state["doubt"] or self.venue is None:
+            return
+        history, last = ledger.history(), len(ledger.runs) - 1
+        ids = history.ids[self._rows(ledger, history)]
+        if len(ids) and not identity.describes_itself(self.venue.simulator):
+            first = max(self.state.get("cleared", 0), int(ids.min()) + 1)
+            if first <= last:
+                reason = f"Runs {first} to {last} were made over a long time, with no check"
+                self._doubt(reason, None, first, clears=last + 1)
+
+    def uphold(self) -> None:
+        self.state = self.state | {"doubt": self.state["doubt"] | {"upheld": True}}
+
     def lift_doubt(self) -> range:
         """After `resume` has passed: the ids of the runs that a changed simulator may have made."""
         doubt = self.state["doubt"]
         if doubt is None or self._call is None:
             return range(0)
-        self.state = self.state | {"doubt": None}
+        self._lift()
         return range(doubt["taints"], 2**62) if doubt["upheld"] else range(0)
 
     def notice(self, ledger: Ledger, run: Run, values: Array) -> bool:
@@ -168,7 +185,7 @@ class Watch:
         else:
             finding, made = self._examine(ledger, history, rows, edited, frugal=False, sure=False)
             if finding.change is not None:
-                self.state = self.state | {"doubt": doubt | {"upheld": True}}
+                self.uphold()
                 raise SimulatorChanged(
                     f"{doubt['reason']}. The simulator has changed: {finding.change}. Undo the "
                     f"change and repeat the call, which makes the runs from {doubt['taints']} on "
@@ -178,10 +195,15 @@ class Watch:
                 self._note(ledger, edited, finding, made)
         self._harmless.update(edited)
         self._jumps |= not edited
-        self.state = self.state | {"doubt": None}
+        self._lift()
 
-    def _doubt(self, reason: str, run: int | None, taints: int) -> None:
-        doubt = {"reason": reason, "run": run, "taints": taints, "upheld": False}
+    def _lift(self) -> None:
+        doubt = self.state["doubt"]
+        cleared = {"cleared": doubt["clears"]} if "clears" in doubt and not doubt["upheld"] else {}
+        self.state = self.state | cleared | {"doubt": None}
+
+    def _doubt(self, reason: str, run: int | None, taints: int, **more: int) -> None:
+        doubt = {"reason": reason, "run": run, "taints": taints, "upheld": False} | more
         self.state = self.state | {"doubt": doubt}
 
     def _rows(self, ledger: Ledger, history: History, since: int | None = None) -> Array:

@@ -137,10 +137,12 @@ def test_detached_calls_adopt_collect_and_come_to_rest():
     drain()
     assert detach(budget=3) == "1 job is on the cluster."
     drain()
+    assert "to check that the simulator" in detach(budget=3)
+    drain()
     fit = calibrate(budget=3, detach=True)
     assert fit.outputs == [line(run.params, 0) for run in fit.records]
     assert calibrate(budget=3, detach=True).best == fit.best
-    assert submitted() == 3 and not Path("s.calib-inbox").exists()
+    assert submitted() == 4 and not Path("s.calib-inbox").exists()
 
     Path("factor").write_text("2")  # unseen by the fingerprint, but the study has been at rest
     assert "to check that the simulator" in detach(budget=5)
@@ -163,12 +165,12 @@ def test_a_detached_study_stops_at_a_loss_and_stays_at_rest():
         return [value + 0.01 for value in line(params, seed)]
 
     options = {"simulator": exact, "budget": 50, "until": 10.0, "workers": 1}  # reached at once
-    for _ in range(3):  # the search, then two confirmations, as it is not yet known to be exact
+    for _ in range(4):  # the search, two confirmations (it is not known to be exact), and a check
         with suppress(calib.Detached):
             calibrate(detach=True, **options)
         drain()
     fit, jobs = calibrate(detach=True, **options), submitted()
-    assert fit.stopped == "loss" and len(fit.runs) == jobs <= 3
+    assert fit.stopped == "loss" and len(fit.runs) + 1 == jobs <= 4
     assert calibrate(detach=True, **options).stopped == "loss" and submitted() == jobs
 
 
@@ -196,6 +198,28 @@ def test_an_edit_between_detached_calls_is_checked():
     drain()
     assert "to check" not in detach(edited, budget=4)
     assert "gave the same outputs" in " ".join(calib.load("s.calib").notes)
+
+
+def test_a_noisy_simulators_file_that_is_edited_between_detached_calls_mixes_no_runs():
+    def noisy(params, seed):
+        return [value + seed % 7 / 100 for value in line(params, seed)]
+
+    def to_the_end():
+        while True:
+            drain()
+            with suppress(calib.Detached):
+                return calibrate(noisy, budget=3, detach=True)
+
+    detach(noisy, budget=3)
+    drain()
+    Path("factor").write_text("1.01")
+    with pytest.raises(calib.StoreError, match="has changed"):
+        to_the_end()
+    assert "do not trust this result" in str(calib.load("s.calib"))
+    Path("factor").unlink()
+    fit = to_the_end()
+    assert fit.outputs == [noisy(run.params, run.seed) for run in fit.records]
+    assert "do not trust" not in str(fit)
 
 
 def test_a_broken_simulator_does_not_spend_a_detached_budget(monkeypatch):
