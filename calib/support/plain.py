@@ -92,6 +92,8 @@ def _pack(value: Any) -> Any:
         return float(value) if value.dtype.kind == "f" else value.item()
     if isinstance(value, Real | Decimal):
         return float(value)
+    if pd and isinstance(value, pd.Period):
+        return {"$": "period", "ordinal": value.ordinal, "freq": value.freqstr}
     if isinstance(value, datetime.date):
         return {"$": "timestamp", "text": value.isoformat()}
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
@@ -133,14 +135,14 @@ def _pack_pandas(value: Any) -> Any:
     if isinstance(value, pd.RangeIndex):
         ends = [value.start, value.stop, value.step]
         return {"$": "range", "ends": _pack(ends), "name": _pack(value.name)}
-    if isinstance(value, pd.PeriodIndex):
-        value = value.to_timestamp()
     return {"$": "index", "data": _pack_column(value), "name": _pack(value.name)}
 
 
 def _pack_column(column: Any) -> Any:
     import pandas as pd
 
+    if isinstance(column.dtype, pd.PeriodDtype):
+        return {"$": "periods", "ordinals": column.array.asi8, "dtype": column.dtype.name}
     if not isinstance(column.dtype, np.dtype) and pd.api.types.is_numeric_dtype(column.dtype):
         return _pack_array(column.to_numpy(float, na_value=np.nan))
     return _pack_array(column.to_numpy())
@@ -170,6 +172,10 @@ def _unpack_pandas(item: dict[str, Any]) -> Any:
     match item["$"]:
         case "timestamp":
             return pd.Timestamp(item["text"])
+        case "period":
+            return pd.Period(ordinal=item["ordinal"], freq=item["freq"])
+        case "periods":
+            return pd.arrays.PeriodArray(item["ordinals"], item["dtype"])
         case "frame":
             frame = pd.DataFrame(dict(enumerate(item["data"])), index=item["index"])
             return frame.set_axis(item["columns"], axis=1)

@@ -263,3 +263,26 @@ def test_a_setting_that_grows_with_the_data_goes_on_growing(family):
     )
     assert last["median"] == pytest.approx(768, rel=0.04)
     assert last["high"] - last["low"] == pytest.approx(3.29 * np.sqrt(sum(spreads)), rel=0.2)
+
+
+@pytest.mark.parametrize("form", ["index", "column", "beside", "levels", "starts"])
+def test_a_hub_gets_the_last_day_of_a_period(form):
+    weeks = pd.period_range("2024-01-01", periods=8, freq="W-SAT", name="week")
+
+    def model(params):
+        cases = pd.Series(params["rate"] * np.arange(1.0, 9), weeks)
+        return {
+            "index": {"cases": cases},
+            "column": cases.rename("cases").reset_index(),
+            "beside": {"cases": cases.to_numpy(), "week": weeks},
+            "levels": {"cases": pd.concat({"north": cases}, names=["region"])},
+            "starts": {"cases": cases.to_timestamp()},
+        }[form]
+
+    seen = {"cases": pd.Series([2.1, 3.9, 6.1, 8.0], weeks[:4])}
+    calib.calibrate(
+        model, {"rate": (1, 3)}, seen, noise=calib.Normal(0.1), budget=12, store="s.calib"
+    )
+    table = calib.load("s.calib").forecast(model, 3).to_hub(horizons=[1, 2])
+    assert set(table["reference_date"].astype(str)) == {"2024-01-27"}  # Saturdays
+    assert set(table["target_end_date"].astype(str)) == {"2024-02-03", "2024-02-10"}

@@ -37,17 +37,25 @@ def rows(paths: Paths, levels: Array, ids: Mapping[str, Any], reference: Any) ->
 
 
 def time_of(paths: Paths) -> tuple[int | None, pd.Index | None]:
-    """Which level of the labels is time, and its values as dates or numbers."""
+    """Which level of the labels is time, and its values as numbers or as end dates."""
     index = paths.index
     for at in range(index.nlevels if len(paths.shape) == 1 else 0):
         level = index.get_level_values(at)
         iso = level.inferred_type == "string" and re.fullmatch(r"\d{4}-\d\d-\d\d", level[0])
         if iso or level.dtype.kind == "M" or level.inferred_type == "date":
-            return at, pd.to_datetime(level).tz_localize(None)
+            return at, _ends(pd.to_datetime(level).tz_localize(None), paths.period)
         named = name_key(level.name) in TIMES or (level.name is None and index.nlevels == 1)
         if named and level.dtype.kind in "iuf":
             return at, level
     return None, None
+
+
+def _ends(times: pd.DatetimeIndex, period: str | None) -> pd.Index:
+    """If the times start such periods, the last day of each. A part of a day keeps its start."""
+    if period is None or not ((periods := times.to_period(period)).start_time == times).all():
+        return times
+    ends = periods.end_time.normalize()
+    return times.where(times > ends, ends)
 
 
 def latest_observed(paths: Mapping[str, Paths], dated: bool) -> Any:

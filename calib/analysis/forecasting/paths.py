@@ -31,6 +31,7 @@ class Paths:
     simulated: (q, e) with NaN where a run has no finite value.
     observable: (a multiple of q, e) the same with observation error.
     data: (e,) the observations that were fitted, and NaN elsewhere.
+    period: The frequency, if the dates among the labels are the starts of periods.
     """
 
     index: pd.Index
@@ -38,6 +39,7 @@ class Paths:
     simulated: Array
     observable: Array
     data: Array
+    period: str | None
 
     def quantiles(self, levels: Any, noise: bool = True) -> Array:
         """(levels, e). A further draw falls below the k-th of n with chance k / (n + 1)."""
@@ -65,7 +67,11 @@ def numbers_of(goal: Observations, outputs: Any) -> dict[str, Output]:
     found = {}
     for name, value in returned.items():
         if (output := as_output(value)) is not None and output.values.size:
-            found[name] = _labelled(output, labels, goal.outputs.get(name))
+            observed = goal.outputs.get(name)
+            output = _labelled(output, labels, observed)
+            # Dates that were matched with periods stand for those.
+            period = output.period or (observed.period if observed else None)
+            found[name] = replace(output, period=period)
     return found
 
 
@@ -80,7 +86,7 @@ def _labelled(output: Output, labels: Mapping[str, Any], observed: Output | None
     elif observed is not None and observed.index is not None and len(observed.index) == size:
         by_number = index is not None and observed.index.dtype.kind in "iuf"
         index = index if by_number else observed.index
-    return output if index is None else Output(output.values.ravel(), index)
+    return output if index is None else Output.labelled(output.values.ravel(), index)
 
 
 def gather(runs: Sequence[Mapping[str, Output]], name: str) -> Paths:
@@ -104,7 +110,8 @@ def gather(runs: Sequence[Mapping[str, Output]], name: str) -> Paths:
         values[row, slice(None) if alike else index.get_indexer(own)] = output.values.ravel()
     values[np.isinf(values)] = np.nan
     shape = shapes.pop() if alike and len(shapes) == 1 else (len(index),)
-    return Paths(index, shape, values, values, np.full(len(index), np.nan))
+    period = next(iter(outputs.values())).period
+    return Paths(index, shape, values, values, np.full(len(index), np.nan), period)
 
 
 def observe(

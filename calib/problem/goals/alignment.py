@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from calib.problem.goals.order import refuse_disorder
-from calib.problem.goals.outputs import UNITS, Output, as_output, name_key, simplest
+from calib.problem.goals.outputs import UNITS, Output, as_moments, as_output, name_key, simplest
 from calib.support.arrays import Array
 from calib.support.errors import OutputMismatch, listing
 
@@ -141,7 +141,7 @@ def _labels(
     own = {str(level.name): level for level in _levels(index) if level.name is not None}
     known = {**beside, **respelled(own, named)}
     shared = {
-        key: pd.Index(known[key])
+        key: as_moments(pd.Index(known[key]))
         for key in named
         if key != name
         and key in known

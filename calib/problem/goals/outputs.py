@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -24,10 +24,29 @@ _NO_NAME = {"", "column1", "unnamed:0"}  # as polars, `read_table` and pandas na
 
 @dataclass(frozen=True)
 class Output:
-    """Numbers, with labels for the first axis if they came with any."""
+    """Numbers, with labels for the first axis if they came with any.
+
+    Labels that are pandas periods become their first moments, and `period` is their frequency.
+    """
 
     values: Array
     index: pd.Index | None = None
+    period: str | None = None
+
+    @classmethod
+    def labelled(cls, values: Array, index: pd.Index) -> Self:
+        levels = index.levels if isinstance(index, pd.MultiIndex) else [index]
+        periods = [one.freqstr for one in levels if isinstance(one, pd.PeriodIndex)]
+        if not periods:
+            return cls(values, index)
+        starts = list(map(as_moments, levels))
+        index = index.set_levels(starts) if isinstance(index, pd.MultiIndex) else starts[0]
+        return cls(values, index, periods[0])
+
+
+def as_moments(labels: pd.Index) -> pd.Index:
+    """With each period as its first moment."""
+    return labels.to_timestamp() if isinstance(labels, pd.PeriodIndex) else labels
 
 
 def name_key(name: Any) -> str:
@@ -57,7 +76,7 @@ def as_output(value: Any) -> Output | None:
         values = array.astype(float)
     except (TypeError, ValueError, OverflowError):
         return None
-    return Output(values, value.index if isinstance(value, pd.Series) else None)
+    return Output.labelled(values, value.index) if isinstance(value, pd.Series) else Output(values)
 
 
 def _walk(outputs: Any, prefix: str) -> Iterator[tuple[str, Any]]:
