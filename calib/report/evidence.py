@@ -221,7 +221,12 @@ class Evidence:
     @cached_property
     def shortfall(self) -> float | None:
         """The residuals' size as a share of the stated noise, if it is far below."""
-        return floor.shortfall(self._errors, self._outcome) if self.confirmed else None
+        if not self.confirmed:
+            return None
+        absorbed = float((~self.history.space.flat).sum())  # plain ranges hold nothing back
+        if absorbed and self.likelihood is not None:
+            absorbed = min(absorbed, self.likelihood.determined)
+        return floor.shortfall(self._errors, self._outcome, absorbed)
 
     @cached_property
     def unstated(self) -> list[str]:

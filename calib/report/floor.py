@@ -48,8 +48,12 @@ def pooled(outputs: pd.DataFrame, column: str) -> float:
     return float(np.sqrt(np.average(outputs[column] ** 2, weights=outputs["observations"])))
 
 
-def shortfall(errors: ErrorModel, outcome: Array) -> float | None:
-    """The residuals' size as a share of the stated noise, if the data's own errors cannot be so."""
+def shortfall(errors: ErrorModel, outcome: Array, absorbed: float) -> float | None:
+    """The residuals' size as a share of the stated noise, if the data's own errors cannot be so.
+
+    Under a right prior, each direction that the data determine takes one degree of freedom from
+    the residuals at the mode. `absorbed` counts those.
+    """
     goal = errors.goal
     stated = goal.noise_given & ~goal.of_mean & ~_is_sized_by_data(errors)
     # A count of zero is often matched exactly.
@@ -59,7 +63,8 @@ def shortfall(errors: ErrorModel, outcome: Array) -> float | None:
     settings = errors.settings_at(np.zeros((1, len(errors.labels))))
     residuals = errors.residuals(outcome[None], settings)[0]
     squares, count = float((residuals[entries] ** 2).sum()), int(entries.sum())
-    if count < 3 or squares > _FAR_BELOW**2 * count or special.chdtr(count, squares) > _BY_CHANCE:
+    free = count - absorbed
+    if free < 3 or squares > _FAR_BELOW**2 * free or special.chdtr(free, squares) > _BY_CHANCE:
         return None
     return float(np.sqrt(squares / count))
 

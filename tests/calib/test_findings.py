@@ -114,6 +114,16 @@ def test_a_fit_far_below_the_noise_is_called_overfitting():
     assert "overfitting: 16 parameters" in str(fit)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_random_walk_with_a_rate_for_each_observation_is_not_called_overfitting(seed):
+    rng, steps = np.random.default_rng(seed), np.arange(1, 13)
+    walk = stats.multivariate_normal(0 * steps, np.minimum.outer(steps, steps))
+    seen = walk.rvs(random_state=rng) + rng.normal(0, 0.2, 12)
+    fit, found = calibrate(lambda p: p["x"], {"x": walk}, seen, 30, noise=calib.Normal(0.2))
+    assert np.std(fit.best["x"] - seen) < 0.1  # as the exact posterior's mode is
+    assert "verfitting" not in str(fit) and found["floor"].tone != "caution"
+
+
 @pytest.mark.parametrize("log", [False, True])
 def test_a_plain_range_over_orders_of_magnitude_gets_logs_advised(log):
     ranges = dict.fromkeys(RANGES, calib.Real(1e-8, 1e8, log=log))
