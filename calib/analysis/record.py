@@ -22,6 +22,7 @@ from calib.support.errors import UnreliablePosterior
 from calib.support.process import one_thread
 
 if TYPE_CHECKING:
+    from calib.emulation.levels.fusion import Fusion
     from calib.inference.inference import Inference
     from calib.inference.validation import Reliability
 
@@ -96,19 +97,14 @@ class Record:
         """
         from calib.analysis import levels
 
-        guide = self.verdict.level if self.verdict else None
         with one_thread():
-            return levels.table(self.records, self.history, guide)
+            return levels.table(self.records, self.history, self._fusion)
 
     @cached_property
     def learned_from(self) -> History:
         """`history`, or with a cheap level in use, that level's runs as real ones."""
-        if self.verdict is None or self.verdict.level is None:
-            return self.history
-        from calib.emulation.levels.fusion import Fusion
-
         with one_thread():
-            return Fusion(self.history, self.verdict.level).as_real
+            return self.history if self._fusion is None else self._fusion.as_real
 
     def progress_table(self) -> pd.DataFrame:
         """The `loss` of each usable run, and the `lowest` so far."""
@@ -155,8 +151,8 @@ class Record:
         history, discrepancies = self.history, None
         if by_threshold(self.settings["method"]):
             discrepancies = self.method.discrepancies(history)
-        tests, level = (self.verdict.tests, self.verdict.level) if self.verdict else ([], None)
-        return Inference(history, self.settings["seed"], tests, discrepancies, level)
+        tests = self.verdict.tests if self.verdict else []
+        return Inference(history, self.settings["seed"], tests, discrepancies, self._fusion)
 
     @cached_property
     def reliability(self) -> Reliability:
@@ -174,6 +170,16 @@ class Record:
     def reliable(self) -> bool:
         """True once real runs have borne the posterior out."""
         return self.reliability.reliable
+
+    @cached_property
+    def _fusion(self) -> Fusion | None:
+        """Of the real runs with those of the cheap level in use, if there is one."""
+        if self.verdict is None or self.verdict.level is None:
+            return None
+        from calib.emulation.levels.fusion import Fusion
+
+        with one_thread():
+            return Fusion(self.history, self.verdict.level)
 
     def _warn_unless_reliable(self) -> None:
         if not self.reliable:

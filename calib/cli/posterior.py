@@ -26,13 +26,15 @@ def posterior(
     """Show each parameter's median and 90% interval, and whether real runs bore them out."""
     with output.explained(as_json):
         from calib.analysis.tables import probabilities
+        from calib.problem.space.space import flatten
 
         store, to = file_may_come_first(store, to, TABLES)
         output.check_table(to, TABLES, overwrite)
         fit = output.load(store)
         table = fit.inference.table(draws, seed)
         choices = fit.history.space.choices
-        ends = table.drop(columns=list(choices)).quantile([0.05, 0.5, 0.95]).T
+        fixed = [label for label, _ in flatten(fit.history.space.fixed)]
+        ends = table.drop(columns=[*choices, *fixed]).quantile([0.05, 0.5, 0.95]).T
         ends.columns = ["low", "median", "high"]
         shown = ends.rename(columns={"low": "5%", "high": "95%"})
         lines = [shown.to_string(float_format="{:.5g}".format, max_rows=_MOST_LISTED)] * bool(

@@ -32,7 +32,7 @@ class Inference:
     Args:
         tests: The ids of the runs that were placed at posterior draws.
         discrepancies: Points and their discrepancies, for BOLFI's threshold posterior.
-        level: The place of a cheap level whose corrected runs stand in for real ones.
+        fusion: With a cheap level, whose corrected runs stand in for real ones.
     """
 
     def __init__(
@@ -41,7 +41,7 @@ class Inference:
         seed: int,
         tests: list[int],
         discrepancies: tuple[Array, Array] | None = None,
-        level: int | None = None,
+        fusion: Fusion | None = None,
     ) -> None:
         if not isinstance(history.goal, Observations):
             raise ValueError(
@@ -50,9 +50,8 @@ class Inference:
             )
         self.goal, self._real_points = history.goal, history.points
         self._bias_errors: Array | float = 0.0
-        if level is not None:
+        if fusion is not None:
             with one_thread():
-                fusion = Fusion(history, level)
                 history = fusion.as_real
             tested = history.ids[validation.latest_tests(history, tests)]
             self._bias_errors = fusion.held_out_errors(tested)

@@ -9,6 +9,7 @@ import numpy as np
 
 from calib.problem.goals.goal import Goal
 from calib.problem.space.space import Space
+from calib.records import conditions
 from calib.records.history import History
 from calib.records.replicates import Replicates
 from calib.records.runs import OnDisk, Run
@@ -143,7 +144,9 @@ class Ledger:
         if run.held is None or run.status == "outdated":
             return run, None
         run = run.but(outputs=run.outputs)
-        met = run.condition_met if self.condition is None else bool(self.condition(run.outputs))
+        met = run.condition_met
+        if self.condition is not None:
+            met = conditions.is_met(self.condition, run, self.space)
         run = replace(run, status="ok", failure=None, condition_met=met)
         if not met:
             return run, None

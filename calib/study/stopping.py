@@ -262,10 +262,12 @@ def _is_exact(history: History) -> bool:
 
 
 def _reliability(history: History, advice: Recommendation, seed: int) -> "Reliability":
+    from calib.emulation.levels.fusion import Fusion
     from calib.inference.inference import Inference
     from calib.inference.validation import untested
 
     try:
-        return Inference(history, seed, advice.tests, level=advice.level).reliability
+        fusion = None if advice.level is None else Fusion(history, advice.level)
+        return Inference(history, seed, advice.tests, fusion=fusion).reliability
     except ValueError:  # too few runs
         return untested(history)

@@ -111,6 +111,22 @@ def test_a_few_real_runs_and_a_noisy_level_end_within_the_real_noise():
         assert fit.levels["noisy"][0]
 
 
+@pytest.mark.parametrize("least", [50, 500_000])
+def test_a_condition_speaks_of_the_real_model_and_still_leaves_out_small_die_outs(least):
+    def model(params, seed):
+        cases = outbreak(params, seed)["cases"] if seed % 4 else 3 * (np.arange(25) == 0)
+        return pd.DataFrame({"cases": cases, "share": cases / params["people"]})
+
+    def took_off(table):
+        return table["cases"].sum() > least and table["share"].sum() < 1
+
+    data = outbreak(NATION, 10**6)
+    fit = calib.calibrate(model, TOWNS, data, condition=took_off, budget=4, **QUIET)
+    small = fit.runs.query("people == 20_000 and beta > 0.5")
+    assert len(small) > 10 and (small["condition_met"] == (small["seed"] % 4 > 0)).all()
+    assert fit.levels["used"][0]
+
+
 @pytest.mark.parametrize(("factor", "rejected"), [(1, False), (1.15, True)])
 def test_under_noise_a_confirmation_rejects_a_point_only_if_it_is_clearly_worse(factor, rejected):
     for seed in range(3):
@@ -278,6 +294,8 @@ def test_levels_work_from_a_study_file(tmp_path, monkeypatch):
     assert CliRunner().invoke(app, ["run"]).exit_code == 0
     assert "on a budget of 5 real ones" in CliRunner().invoke(app, ["status"]).output
     assert calib.load("study.calib").best == {"x": pytest.approx(3, abs=0.05), "mesh": "fine"}
+    shown = CliRunner().invoke(app, ["posterior"])
+    assert shown.exit_code == 0 and "mesh" not in shown.output
 
 
 def test_whole_numbers_that_only_a_cheap_level_has_run_are_not_a_tested_posterior():

@@ -32,7 +32,7 @@ class Fusion:
     """
 
     def __init__(self, history: History, level: int) -> None:
-        self._history, self._level = history, level
+        self._history, self.level = history, level
         self.shift = mapping.shift(history, history.cheap[level])
         self._cheap = self._placed(history.cheap[level])
         self.bias = Bias(history, self._cheap) if len(history) and len(self._cheap) else None
@@ -62,7 +62,7 @@ class Fusion:
         That scatter holds the correction's own error, so a posterior on these runs allows for it.
         """
         history, bias = self._history, self.bias
-        cheap = self.corrected(history.cheap[self._level])
+        cheap = self.corrected(history.cheap[self.level])
         if bias is None:
             return cheap if len(cheap) else history
         if isinstance(history.goal, Objective):
@@ -92,7 +92,7 @@ class Fusion:
         """
         if self.bias is None or not self._cheap.noisy:
             return 0.0
-        cheap = self.corrected(self._history.cheap[self._level])
+        cheap = self.corrected(self._history.cheap[self.level])
         near = self._nearest(self.bias, cheap)
         scatter = self.bias.outputs_of(cheap)[near] - self.bias.mean(cheap.points[near])
         share = cheap.share if cheap.draws is None else 1.0
@@ -140,9 +140,9 @@ class Fusion:
         """Before any real run. Outputs that are nearer the data for it grow with the level's value,
         as counts do with a population."""
         goal, (levels,) = cheap.goal, cheap.space.levels.values()
-        if not len(cheap) or not isinstance(goal, Observations) or levels.ratio(self._level) == 1:
+        if not len(cheap) or not isinstance(goal, Observations) or levels.ratio(self.level) == 1:
             return cheap
-        outputs, ratio = goal.restore(cheap.outcomes, cheap.scale), levels.ratio(self._level)
+        outputs, ratio = goal.restore(cheap.outcomes, cheap.scale), levels.ratio(self.level)
         own, seen = (goal.groups.sum(abs(rows)) for rows in (outputs[:_FIRST], goal.offset))
         gains = goal.groups.spread(np.where(own.max(axis=0) * np.sqrt(ratio) < seen, ratio, 1))
         return self._with_outputs(cheap, gains * outputs)
