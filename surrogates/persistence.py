@@ -9,9 +9,7 @@ from typing import Any
 from zipfile import ZIP_DEFLATED, BadZipFile
 
 import skops.io
-
-# What scikit-learn's forests are made of, beyond what skops trusts by itself.
-_TREE = "sklearn.tree._tree.Tree"
+from sklearn.tree import DecisionTreeRegressor
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -33,17 +31,24 @@ def load(path: str | os.PathLike[str], trusted: Sequence[str] = ()) -> Any:
     you trust in `trusted`, as `"module.Class"`.
     """
     trusted = [trusted] if isinstance(trusted, str) else trusted
+    allowed = {*trusted, _tree_type()}
     try:
         names = skops.io.get_untrusted_types(file=path)
     except (BadZipFile, KeyError) as error:
         raise ValueError(f"{path} is damaged, or was not written by surrogates.save.") from error
-    foreign = [name for name in names if name not in (_TREE, *trusted) and not _is_ours(name)]
+    foreign = [name for name in names if name not in allowed and not _is_ours(name)]
     if foreign:
         raise ValueError(
             f"{path} needs code from outside this package: {', '.join(foreign)}. If you trust "
             f"the file, call load(path, trusted={[*trusted, *foreign]})."
         )
     return skops.io.load(path, trusted=names)
+
+
+def _tree_type() -> str:
+    """What scikit-learn's forests are made of. The class has no public name, so a tree is asked."""
+    kind = type(DecisionTreeRegressor().fit([[0]], [0]).tree_)
+    return f"{kind.__module__}.{kind.__name__}"
 
 
 def _is_ours(name: str) -> bool:
