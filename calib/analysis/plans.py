@@ -10,9 +10,9 @@ from scipy.special import stdtrit
 
 from calib.analysis.run_table import cells
 from calib.problem.goals.objective import Objective
-from calib.problem.space.space import flatten
 from calib.records.verdict import Verdict
 from calib.support import plain
+from calib.support.flattening import flatten
 
 if TYPE_CHECKING:
     from calib.analysis.record import Record

@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 
 from calib.problem.goals.observations import Observations
-from calib.problem.space.space import Space, flatten
+from calib.problem.space.space import Space
 from calib.records.history import History
 from calib.records.runs import Run
 from calib.records.verdict import Verdict
 from calib.support.arrays import Array
+from calib.support.flattening import flatten
 
 
 def runs(records: list[Run], history: History, conditioned: bool) -> pd.DataFrame:

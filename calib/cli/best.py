@@ -30,7 +30,7 @@ def best(
 ) -> None:
     """Show the best value of every parameter, or write the calibrated model to a folder."""
     with output.explained(as_json):
-        from calib.problem.space.space import flatten
+        from calib.support.flattening import flatten
 
         result = calib.load(store or output.store_of(study))
         values, written = result.best, dict[str, Any]()
@@ -49,7 +49,7 @@ def best(
 
 def _notes(result: calib.Result) -> list[str]:
     """Why the values should not be used as they stand, as far as that takes no fitting."""
-    from calib.report.verdict import doubt_of
+    from calib.records.remarks import doubt_of
 
     notes = [doubt] if (doubt := doubt_of(result.settings)) else []
     if not result.feasible:
@@ -73,8 +73,9 @@ def _write(result: calib.Result, study: Path, folder: Path) -> dict[str, Any]:
     import pandas as pd
 
     from calib.cli.study_file.recipe import opened
-    from calib.problem.space.space import Space, flatten
+    from calib.problem.space.space import Space
     from calib.records.resuming import check_parameters
+    from calib.support.flattening import flatten
     from simulators import Command, Project, write_table
 
     values, commands, tables, model = result.best, [], [folder / _TABLE], None

@@ -111,7 +111,7 @@ def _outputs(study: calib.Study) -> pd.DataFrame:
 
 def _text(found: dict[str, Any]) -> str:
     from calib.analysis.run_table import label_text
-    from calib.problem.space.space import flatten
+    from calib.support.flattening import flatten
 
     values = [f"  {name} = {value}" for name, value in flatten(found["params"])]
     lines = [f"The trial run took {found['seconds']:.3g} s, with seed {found['seed']} and"]

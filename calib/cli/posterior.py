@@ -26,7 +26,7 @@ def posterior(
     """Show each parameter's median and 90% interval, and whether real runs bore them out."""
     with output.explained(as_json):
         from calib.analysis.tables import probabilities
-        from calib.problem.space.space import flatten
+        from calib.support.flattening import flatten
 
         store, to = file_may_come_first(store, to, TABLES)
         output.check_table(to, TABLES, overwrite)

@@ -6,17 +6,15 @@ import json
 from collections import Counter
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 import calib
 from calib.cli import output
 from calib.cli.output import TABLES, file_may_come_first
+from calib.records.remarks import Remarks, doubt_and_notes
 from calib.support.errors import StoreError
-
-if TYPE_CHECKING:
-    from calib.report.summary import Remarks
 
 _PAGES = (".html", ".htm")
 _MOST_VALUES = 12
@@ -117,11 +115,10 @@ def standing(result: calib.Result, remarks: Remarks) -> dict[str, Any]:
 def while_detached(path: Path, jobs: calib.Detached) -> tuple[dict[str, Any], str]:
     """From what the study last noted, since a login node is no place to fit a model twice."""
     from calib.records.store import Store
-    from calib.report.summary import Remarks, stored_notes
 
     with closing(Store(path, writing=False)) as store:
         facts, counts = store.glance(_GLANCED)
-    remarks = Remarks(None, None, [*stored_notes(facts), str(jobs)])
+    remarks = Remarks(None, None, [*doubt_and_notes(facts), str(jobs)])
     found = _standing(path, facts, counts, facts.get("standing"), False, remarks)
     text = f"{output.runs_done(found)}. {jobs} Repeat the command to go on."
     return found, text
@@ -203,13 +200,16 @@ def _finished(counts: Counter[Any]) -> int:
 
 
 def _at_a_glance(path: Path) -> tuple[dict[str, Any], str] | None:
-    """For a large store, whose outputs are not read. None if it has to be loaded."""
-    from calib.problem.space.space import flatten
+    """For a running study or a large store, whose outputs are not read. Else None."""
+    from calib.records.locking import in_use
     from calib.records.stopping import in_words
     from calib.records.store import Store
-    from calib.report.summary import Remarks, remarked, stored_notes
+    from calib.support.flattening import flatten
 
-    if not path.is_file() or path.stat().st_size <= _MOST_BYTES_READ:
+    if not (path := path.expanduser().resolve()).is_file():
+        return None
+    large = path.stat().st_size > _MOST_BYTES_READ
+    if not large and not in_use(path):
         return None
     try:
         with closing(Store(path, writing=False)) as store:
@@ -218,7 +218,7 @@ def _at_a_glance(path: Path) -> tuple[dict[str, Any], str] | None:
         return None
     if "standing" not in facts:  # format 1
         return None
-    best, notes = facts["standing"], stored_notes(facts)
+    best, notes = facts["standing"], doubt_and_notes(facts)
     confirmed = best is not None and best["confirmed_at"] == _finished(counts)
     lines = []
     if best is not None:
@@ -226,9 +226,10 @@ def _at_a_glance(path: Path) -> tuple[dict[str, Any], str] | None:
         lines = [f"Loss {best['loss']:.4g} ({'' if confirmed else 'not yet '}confirmed)"]
         lines += values[:_MOST_VALUES] + ["  ..."] * (len(values) > _MOST_VALUES)
         lines += ["It MISSES a limit."] * (not best.get("feasible", True))
-    notes.append("The store is large, so its outputs were not read. `calib report` has all notes.")
+    if large:
+        notes += ["The store is large, so no outputs were read. `calib report` has all notes."]
     remarks = Remarks(None, None, notes)
     found = _standing(store.path, facts, counts, best, confirmed, remarks)
     if found["stopped"] not in (None, "budget"):
         lines.append(in_words(found["stopped"], remarks.reliable))
-    return found, "\n".join([*lines, *remarked(remarks)])
+    return found, "\n".join([*lines, *remarks.lines()])

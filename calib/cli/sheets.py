@@ -10,7 +10,7 @@ import pandas as pd
 import calib
 from calib.analysis.run_table import BOOKKEEPING, cells
 from calib.problem.goals.outputs import UNNAMED
-from calib.problem.space.space import flatten
+from calib.support.flattening import flatten
 from simulators import write_table
 
 _MOST_BLANKS = 500  # columns to fill in; more than that are not typed by hand

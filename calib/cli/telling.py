@@ -18,12 +18,12 @@ from calib.cli import sheets
 from calib.cli.study_file import data
 from calib.cli.study_file.schema import Table
 from calib.problem.goals.outputs import by_name, name_key
-from calib.problem.space.space import flatten
 from calib.records.ledger import Ledger
 from calib.records.reproducing import differences
 from calib.study.earlier import outputs_of
 from calib.support import plain
 from calib.support.errors import listing
+from calib.support.flattening import flatten
 from simulators.tables.options import MAX_BYTES, check_size
 from simulators.tables.spellings import MISSING
 

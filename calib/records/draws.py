@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from calib.problem.space.space import flatten
 from calib.records.runs import run_seed
 from calib.support.arrays import Array
+from calib.support.flattening import flatten
 
 _FIRST_SPARE = 2**29  # beyond any run's id, and short of a forecast's replicates
 _SPARE_EACH = 256

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from calib.problem.space.parameter import Params
-from calib.problem.space.space import Space, flatten
+from calib.problem.space.space import Space
 from calib.support import plain
 from calib.support.errors import listing, suggestion
+from calib.support.flattening import flatten
 
 LAST = "last"  # for a vector: in each run, its new entries were as its last one
 

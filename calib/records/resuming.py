@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from calib.problem.space.parameter import Params
-from calib.problem.space.space import Space, flatten
+from calib.problem.space.space import Space
 from calib.records import receipts
 from calib.records.runs import UNKNOWN_SEED, Run
 from calib.support import plain
 from calib.support.errors import StoreError, listing
+from calib.support.flattening import flatten
 
 
 def check_parameters(path: Path | None, runs: list[Run], space: Space) -> None:

@@ -9,8 +9,8 @@ import pandas as pd
 
 from calib.emulation.frame import wide_ranges
 from calib.problem.space.bounded import BoundedNormal
-from calib.problem.space.space import flatten
 from calib.support.arrays import Array
+from calib.support.flattening import flatten
 
 if TYPE_CHECKING:
     from calib.analysis.record import Record

@@ -17,10 +17,10 @@ from calib.inference.exact import ExactLikelihood
 from calib.inference.threshold import by_threshold
 from calib.problem.goals.error_model import ErrorModel
 from calib.problem.goals.observations import Observations
-from calib.problem.space.space import flatten
 from calib.report import bounds, failures, floor, margins, outliers, unstated
 from calib.report.trend import Trend, trend
 from calib.support.arrays import Array
+from calib.support.flattening import flatten
 
 if TYPE_CHECKING:
     from calib.analysis.record import Record

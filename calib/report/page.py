@@ -7,6 +7,7 @@ from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from calib.records.remarks import stored_notes
 from calib.report import facts, failures, project, summary, wording
 from calib.report.evidence import Evidence
 from calib.report.verdict import findings
@@ -42,7 +43,7 @@ def _render(evidence: Evidence, forecast: Any) -> str:
     from calib.report import figures
 
     result = evidence.result
-    notes = [*result.settings.get("notes", []), *project.notes(result.settings)]
+    notes = stored_notes(result.settings)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("calib.report"),
         autoescape=True,

@@ -7,21 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from calib.problem.goals.observations import Observations
+from calib.records.remarks import project_of
 
 if TYPE_CHECKING:
     from calib.analysis.record import Record
     from calib.records.history import History
     from calib.support.arrays import Array
-
-
-def _stated(facts: dict[str, Any]) -> dict[str, Any]:
-    """Its `forecasts` and its `notes`; nothing for any other simulator."""
-    fingerprint = facts.get("simulator") or {}
-    return fingerprint.get("project", {}) if fingerprint.get("class") == "Project" else {}
-
-
-def notes(facts: dict[str, Any]) -> list[str]:
-    return _stated(facts).get("notes", [])
 
 
 def phi(history: History, outcome: Array | None) -> dict[str, Any]:
@@ -34,7 +25,7 @@ def phi(history: History, outcome: Array | None) -> dict[str, Any]:
 
 def figures(result: Record) -> dict[str, Any]:
     """At `best`: `phi`, and the value of each forecast."""
-    project, verdict = _stated(result.settings), result.verdict
+    project, verdict = project_of(result.settings), result.verdict
     if not project or verdict is None:
         return {}
     found = phi(result.history, verdict.outcome)

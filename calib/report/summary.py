@@ -4,22 +4,22 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from calib.analysis.comparison import comparison
 from calib.analysis.plans import condition_counts
 from calib.problem.baselines import BEST
 from calib.problem.goals.observations import Observations
-from calib.problem.space.space import flatten
 from calib.records import stopping
+from calib.records.remarks import Remarks, doubt_and_notes
 from calib.records.verdict import Verdict
 from calib.report import project
 from calib.report.evidence import Evidence
 from calib.report.policy import limit_in_words
-from calib.report.verdict import doubt_of, findings
+from calib.report.verdict import findings
 from calib.report.wording import count, number
 from calib.support.errors import last_line, listing
+from calib.support.flattening import flatten
 from calib.support.process import one_thread
 
 if TYPE_CHECKING:
@@ -29,21 +29,6 @@ _MOST_VALUES = 12
 # Sizes at which each step takes about a second: runs times parameters, and times observations.
 _MOST_FITTED = 200_000, 3_000_000
 _MOST_SAMPLED = 25, 2_000  # parameters, and observations
-
-
-@dataclass(frozen=True)
-class Remarks:
-    """Attributes:
-    reliable: Whether the posterior is; None if there is none, or it was not tested.
-    posterior: A sentence on it, unless that is among the notes.
-    notes: The reason of each finding that calls for caution.
-    more_runs: Whether those would help, in a word or two.
-    """
-
-    reliable: bool | None
-    posterior: str | None
-    notes: list[str]
-    more_runs: str | None = None
 
 
 def remarks(result: Record, fitting: bool | None = None) -> Remarks:
@@ -62,7 +47,7 @@ def remarks(result: Record, fitting: bool | None = None) -> Remarks:
     repeats = {"simulator", "usable", "baselines"}
     repeats |= {"runs"} if "posterior" in cautions or not evidence.confirmed else set()
     repeats |= {"floor"} if "outputs" in cautions and evidence.shortfall is None else set()
-    notes = stored_notes(result.settings) + fallback(result)
+    notes = doubt_and_notes(result.settings) + fallback(result)
     notes += [reason for topic, reason in cautions.items() if topic not in repeats]
     if failed := [run for run in result.records if run.status == "failed"]:
         reason = last_line(failed[-1].failure)
@@ -87,19 +72,10 @@ def describe(result: Record, remarks: Remarks) -> str:
     lines += _levels(result)
     if result.stopped not in (None, "budget"):
         lines.append(stopping.in_words(result.stopped, remarks.reliable))
-    lines += remarked(remarks)
+    lines += remarks.lines()
     if result.store is not None:
         lines.append(f"Stored in {result.store}")
     return "\n".join(lines)
-
-
-def remarked(remarks: Remarks) -> list[str]:
-    return [*filter(None, [remarks.posterior]), *(f"Note: {note}" for note in remarks.notes)]
-
-
-def stored_notes(facts: dict[str, Any]) -> list[str]:
-    """What the study noticed about its simulator and its store."""
-    return [*filter(None, [doubt_of(facts)]), *facts.get("notes", []), *project.notes(facts)]
 
 
 def fallback(result: Record) -> list[str]:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from calib.analysis.run_table import label_text
+from calib.records.remarks import doubt_of
 from calib.report import bounds, floor, policy
 from calib.report.evidence import Evidence
 from calib.report.wording import Answer, Tone, count, label, names, number
@@ -79,14 +80,6 @@ def findings(evidence: Evidence) -> dict[str, Finding]:
     if doubt or "data" in found:  # nothing is good that may rest on the wrong runs or data
         found |= {t: replace(f, tone="unknown") for t, f in found.items() if f.tone == "good"}
     return first | found
-
-
-def doubt_of(facts: dict[str, Any]) -> str | None:
-    """Why the study thinks that its simulator has changed, if it does."""
-    if not (doubt := facts.get("watch", {}).get("doubt")):
-        return None
-    state = "has changed" if doubt["upheld"] else "may have changed"
-    return f"{doubt['reason']}. The simulator {state}: do not trust this result."
 
 
 def _has_ranges(evidence: Evidence) -> bool:

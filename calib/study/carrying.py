@@ -6,13 +6,14 @@ from typing import Any
 
 from calib.problem.goals.goal import Goal
 from calib.problem.space.parameter import Params
-from calib.problem.space.space import Space, flatten
+from calib.problem.space.space import Space
 from calib.records import horizon, resuming
 from calib.records.growing import Growth
 from calib.records.reproducing import Finding
 from calib.records.runs import Run
 from calib.study.watch import Watch
 from calib.support.errors import SimulatorChanged, StoreError, listing
+from calib.support.flattening import flatten
 
 _GREW = "The study grew"
 

@@ -56,12 +56,13 @@ class Convergence:
 
     def leader(self, history: History) -> tuple[Array, float] | None:
         """The point and the loss to show as the best so far. It never breaks a limit."""
-        rows = np.flatnonzero(history.within_limits)
-        if not history.goal.limits:
-            rows = np.array([history.best_row()]) if len(history) else rows
-        elif history.deterministic is False:  # a single run may keep to a limit by luck
-            feasible = [one for one in self.reviews[-1:] if one["feasible"]]
-            return next(((one["point"], one["loss"]) for one in feasible), None)
+        rows, latest = np.flatnonzero(history.within_limits), [{}, *self.reviews][-1]
+        # A single noisy run may be the lowest, or keep to a limit, by luck.
+        if history.deterministic is False and (history.goal.limits or "point" in latest):
+            feasible = latest.get("feasible", not history.goal.limits)
+            return (latest["point"], latest["loss"]) if feasible else None
+        if not history.goal.limits and len(history):
+            rows = np.array([history.best_row()])
         if not len(rows):
             return None
         row = rows[history.losses[rows].argmin()]
@@ -95,7 +96,8 @@ class Convergence:
         size, runs = history.space.dimension + 1, len(history) - self.since
         if len(history) < 2 * size:
             return None
-        reviews = self._window({"runs": runs, "loss": advise().loss}, max(runs // 4, 5))
+        review = {"runs": runs, "loss": advise().loss, "point": advise().point}
+        reviews = self._window(review, max(runs // 4, 5))
         if not reviews or len(history) < 4 * size:
             return None
         movement = np.ptp(np.square([one["loss"] for one in reviews]))

@@ -11,7 +11,7 @@ from calib.problem.goals.outputs import UNNAMED, Output
 from calib.problem.space.choice import Choice
 from calib.problem.space.levels import Levels
 from calib.problem.space.parameter import Params
-from calib.problem.space.space import Space, flatten
+from calib.problem.space.space import Space
 from calib.records import horizon, resuming
 from calib.records.growing import Growth
 from calib.records.ledger import Ledger
@@ -21,6 +21,7 @@ from calib.study.study import Study
 from calib.study.watch import Watch
 from calib.support import plain
 from calib.support.errors import OutputMismatch, listing, suggestion
+from calib.support.flattening import flatten
 
 MOST_EARLIER_RUNS = 100_000
 _FINISHED = "ok", "failed"

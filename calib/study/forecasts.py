@@ -19,12 +19,12 @@ from calib.inference import correction
 from calib.inference.inference import Inference
 from calib.problem.goals.outputs import Output, as_output, by_name
 from calib.problem.space.parameter import Params
-from calib.problem.space.space import flatten
 from calib.records.history import History
 from calib.records.runs import Trial, run_seed
 from calib.study.extra_runs import ExtraRuns, Make
 from calib.support.arrays import Array
 from calib.support.errors import OutputMismatch, SimulatorError, UnreliablePosterior, last_line
+from calib.support.flattening import flatten
 
 Scenario = Mapping[str, Any] | Callable[[Params], Mapping[str, Any]]
 _Entry = tuple[str | None, Any, float, str | None]

@@ -10,9 +10,9 @@ import pandas as pd
 
 from calib.problem.goals.observations import Observations
 from calib.problem.space.parameter import Params
-from calib.problem.space.space import flatten
 from calib.support import plain
 from calib.support.errors import StoreError, listing
+from calib.support.flattening import flatten
 
 _DRAWS = 1000
 

@@ -11,7 +11,6 @@ import numpy as np
 from calib.execution.call import Finished
 from calib.execution.choosing import Venue
 from calib.problem.goals.objective import Objective
-from calib.problem.space.space import flatten
 from calib.records.history import History
 from calib.records.ledger import Ledger
 from calib.records.reproducing import Reference, differences
@@ -19,6 +18,7 @@ from calib.records.runs import Run, Trial
 from calib.support import plain
 from calib.support.arrays import Array
 from calib.support.errors import SimulatorChanged
+from calib.support.flattening import flatten
 
 _CANDIDATES = 100  # of the best runs
 _NEIGHBOURS = 10

@@ -112,6 +112,9 @@ def test_status_reads_a_study_while_it_runs_and_a_second_driver_is_refused():
         found = command("status")
         assert (found["state"], found["done"], found["pending"]) == ("running", 1, 1)
         assert "in use" in command("run", code=3)["error"]
+        glance = [sys.executable, "-X", "importtime", "-m", "calib", "status"]
+        shown = subprocess.run(glance, capture_output=True, text=True)
+        assert "a = 0.5" in shown.stdout and not {"pandas", "scipy"} & set(shown.stderr.split())
     assert command("status")["state"] == "stopped"
 
 

@@ -11,7 +11,7 @@ import pytest
 from typer.testing import CliRunner
 
 import calib
-from calib.cli import app, results
+from calib.cli import app
 from calib.methods import Method, Proposal, Recommendation
 from calib.report import facts
 from calib.study import progress, stopping
@@ -216,8 +216,7 @@ def test_a_bad_until_is_refused_before_any_run(until, words):
         calibrate(lambda params: 1 / 0, until=until)
 
 
-def test_a_run_that_breaks_a_limit_is_never_shown_as_the_best(monkeypatch):
-    monkeypatch.setattr(results, "_MOST_BYTES_READ", 0)
+def test_a_run_that_breaks_a_limit_is_never_shown_as_the_best():
     limits, shown = {"load": calib.AtMost(0.3)}, 0
     with calib.Study({"x": (0, 1)}, objective="cost", limits=limits, store="s.calib") as study:
         for _ in range(8):
@@ -230,8 +229,18 @@ def test_a_run_that_breaks_a_limit_is_never_shown_as_the_best(monkeypatch):
         assert shown and any(run.params["x"] > 0.3 for run in study.runs[:-1])
 
 
-def test_the_bar_and_the_status_say_whether_more_runs_help(monkeypatch):
-    monkeypatch.setattr(results, "_MOST_BYTES_READ", 0)
+def test_the_status_of_a_noisy_study_does_not_show_its_luckiest_run():
+    with calib.Study({"x": (0, 1)}, budget=60, store="s.calib") as study:
+        for _ in range(25):
+            trial = study.ask()
+            luck = np.random.default_rng(trial.seed).normal(0, 0.2)
+            study.tell(trial, (trial.params["x"] - 0.3) ** 2 + luck)
+        study.ask()
+        shown = json.loads(invoke("status", "s.calib", "--json"))["loss"]
+        assert study.history().losses.min() < shown < 0.3
+
+
+def test_the_bar_and_the_status_say_whether_more_runs_help():
     said = []
     with calib.Study(RANGES, EXACT + ERRORS, budget=60, store="s.calib") as study:
         for _ in range(26):

@@ -2,7 +2,7 @@
 
 import copy
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +20,7 @@ from calib.problem.space.region import Region
 from calib.problem.space.rule import parse_rule
 from calib.support.arrays import Array
 from calib.support.errors import listing
+from calib.support.flattening import flatten
 
 RUN_COLUMNS = ("id", "status", "seed", "loss", "run_kind", "failure", "condition_met")
 
@@ -281,17 +282,6 @@ class Space:
     def _flags(self, name: str) -> Array:
         flags = [getattr(block.parameter, name) for block in self.blocks]
         return np.repeat(flags, [block.parameter.width for block in self.blocks])
-
-
-def flatten(params: Params) -> Iterator[tuple[str, Any]]:
-    """The columns of a table of values: `name`, or `name[entry]` for vectors and mappings."""
-    for name, value in params.items():
-        if isinstance(value, Mapping):
-            yield from ((f"{name}[{entry}]", item) for entry, item in value.items())
-        elif isinstance(value, np.ndarray) and value.ndim:
-            yield from ((f"{name}[{at}]", item) for at, item in enumerate(value.ravel().tolist()))
-        else:
-            yield name, value
 
 
 def _in_cube(points: Array) -> Array:
