@@ -42,6 +42,12 @@ class Frame:
         """Likewise, from the middle of the cube."""
         return replace(cls.of(space, warped), centre=np.full(space.dimension, 0.5))
 
+    @classmethod
+    def logarithmic(cls, space: Space) -> Self:
+        """With positive ranges on log scales, where a ridge of products or ratios is straight."""
+        warp = _ratios(space) - 1 + _STRAIGHT
+        return cls(_warped(space.origin, warp), space.spread, warp)
+
     def moved(self, centre: Array, unit: Array | float = 1.0) -> Self:
         """Measured from the input `centre`, in steps of `unit` inputs."""
         return replace(self, centre=self.centre + centre * self.unit, unit=self.unit * unit)

@@ -93,11 +93,12 @@ class OutcomeEmulator(Emulator):
             process = self._denoised(process, responses)
             self._parts.append(sparse_mean(process, centre) or (process, None))
 
-    def turned(self, jacobian: Array) -> "OutcomeEmulator":
+    def turned(self, jacobian: Array, logarithmic: bool) -> "OutcomeEmulator":
         """The same runs, with the kernel along the principal axes of a Jacobian in the cube."""
-        scaled = jacobian * self.frame.stretch(self.region.centre) / self.frame.unit
-        scaled *= self.history.space.spread
-        region = replace(self.region, local=True, axes=np.linalg.eigh(scaled.T @ scaled)[1])
+        region = replace(self.region, local=True, logarithmic=logarithmic)
+        frame = region.frame(self.history, self.tuning["warped"])
+        scaled = jacobian * frame.stretch(region.centre) * self.history.space.spread / frame.unit
+        region = replace(region, axes=np.linalg.eigh(scaled.T @ scaled)[1])
         return OutcomeEmulator(self.history, region, self.tuning | {"logs": None, "due": 0})
 
     @property

@@ -20,15 +20,18 @@ class Region:
 
     If `local`, the inputs are scaled to the spread of those runs, and not to the prior's.
     The kernel lies along the columns of `axes`, if there are any, and else along the parameters.
+    If `logarithmic`, so are positive ranges, whatever warping the emulator would choose.
     """
 
     rows: Array
     centre: Array
     local: bool = False
     axes: Array | None = None
+    logarithmic: bool = False
 
     def frame(self, history: History, warped: bool) -> Frame:
-        frame = Frame.of(history.space, warped)
+        space = history.space
+        frame = Frame.logarithmic(space) if self.logarithmic else Frame.of(space, warped)
         frame = frame.moved(frame.inputs(self.centre))
         if not self.local:
             return frame

@@ -13,7 +13,7 @@ from calib.problem.space.space import Space
 from calib.support.arrays import Array
 
 _END = np.sqrt(3)  # of a uniform distribution of unit variance
-_MOST_BOUNCES = 100
+_BOUNCES = 8, 100  # in one flight: two for each wall, within these. Diverged chains take them all
 
 
 class Dynamics:
@@ -61,7 +61,7 @@ class Dynamics:
         """Free flight. A row that bounces too often ends outside the cube, and is so rejected."""
         positions, velocities, left = positions.copy(), velocities.copy(), times.copy()
         rows = np.arange(len(positions) if len(self._bounded) else 0)
-        for _ in range(_MOST_BOUNCES):
+        for _ in range(np.clip(4 * len(self._bounded), *_BOUNCES)):
             if not len(rows):
                 break
             speeds = velocities[np.ix_(rows, self._bounded)]

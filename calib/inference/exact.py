@@ -26,7 +26,9 @@ from calib.support.arrays import Array
 from surrogates.gaussian_process.posterior import principal_axes
 
 _VARIANCE_PENALTY = 0.1  # as in a recommendation, so that the mode is `best`
-_SURE = 1.0  # the emulator's error, in standard deviations of the noise
+_TOLERATED = (
+    0.5  # error in the log likelihood, for each root of a direction that the data determine
+)
 _LONG_OUTCOME = 400  # entries, past which the residuals are turned onto the runs' span
 
 
@@ -39,6 +41,7 @@ class ExactLikelihood(Likelihood):
     Attributes:
         outcome: The mean outcome at the mode.
         determined: How many directions the data determine, rather than the prior.
+        tolerated_error: The emulator's, in standard deviations of the noise.
         log_ratios: For each test, its true log likelihood less the one predicted without it.
         misfit_factor: By how much a misfit beyond the stated noise raises the variance.
         widening: The variance that the emulator's error adds, beside the data's.
@@ -49,7 +52,7 @@ class ExactLikelihood(Likelihood):
 
     def __init__(self, history: History, tests: Array, bias_errors: Array | float = 0.0) -> None:
         self._history, self._space, self._bias_errors = history, history.space, bias_errors
-        self._feasibility = Feasibility(history, {})
+        self.feasibility = Feasibility(history, {})
         target = Target.of(history, by_loss=False).sized_to(history.outcomes)
         closest = history.outcomes[history.best_row()]
         scores = Settings(target, closest, np.zeros((len(closest), 1))).centre
@@ -62,6 +65,7 @@ class ExactLikelihood(Likelihood):
         residuals, whitened = self.linearise(self.mode)
         self._axes, sizes, _ = singular_axes(whitened)
         self.determined = determined(sizes)
+        self.tolerated_error = _TOLERATED * np.sqrt(self.determined + 1)
         self._allow_for_misfit(residuals, whitened)
         self._allow_for_emulator(whitened, tests)
         self._compress()
@@ -71,7 +75,7 @@ class ExactLikelihood(Likelihood):
             residuals = self._adjusted(self._residuals(self.emulator.mean(points), settings))
         else:
             residuals = self._compressed.mean(points)
-        return self._feasibility.log_chance(points) - (residuals**2).sum(axis=1) / 2
+        return self.feasibility.log_chance(points) - (residuals**2).sum(axis=1) / 2
 
     def gradient(self, points: Array, settings: Array) -> Array:
         errors, weights = self.target.errors, self.target.weights
@@ -103,8 +107,8 @@ class ExactLikelihood(Likelihood):
         gain = np.average(slopes**2, weights=emulator.process.amplitudes + 1e-300)
         return np.linalg.norm(residuals[1:] - residuals[0], axis=1), np.sqrt(gain * variances)
 
-    def is_sure(self, points: Array) -> Array:
-        return (self.distances(points)[1] < _SURE) & ~self._space.lattice.any()
+    def is_sure(self, points: Array, error: float = 1.0) -> Array:
+        return (self.distances(points)[1] < error) & ~self._space.lattice.any()
 
     def trusting(self) -> "ExactLikelihood":
         """As if the emulator were exact. Runs at wider draws would teach it the wrong place."""
@@ -124,7 +128,7 @@ class ExactLikelihood(Likelihood):
 
     def _find_mode(self) -> None:
         frame, rng = self.emulator.frame, np.random.default_rng(0)
-        squares = EmulatedTarget(self.emulator, self.target, self._feasibility, _VARIANCE_PENALTY)
+        squares = EmulatedTarget(self.emulator, self.target, self.feasibility, _VARIANCE_PENALTY)
         at = lowest(
             squares,
             self._space,

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from calib.inference import frontier
 from calib.inference.exact import ExactLikelihood
 from calib.inference.synthetic.likelihood import SyntheticLikelihood
 from calib.records.history import History
@@ -19,7 +20,7 @@ LEAST_TESTS = 4
 _LEAST_NOISY_TESTS = 8
 _MOST_TESTS = 24
 _TOLERATED_MISFIT = 3.0  # the factor by which it raises the posterior's variance
-_TOLERATED_LOG_RATIO = 0.5  # for each root of a direction that the data determine
+_TOLERATED_DOUBT = 0.05  # the share of the posterior that may adjoin it, where no run has been
 _TOLERATED_WIDENING = 0.5  # in variance, so that intervals are about a fifth too wide
 _TOLERATED_ERROR_RATIO = 2.5  # times the squared error that the emulator expected of itself
 
@@ -32,6 +33,7 @@ class Reliability:
     error: The emulator's, as a multiple of what can be tolerated; NaN if it was not tested.
     more_runs: About how many further runs would make the posterior reliable; 0 if it is.
     missed: Whether even the best fit is far outside the noise.
+    cut_short: Whether the draws reach to where the runs end, and so may truly go further.
     """
 
     reliable: bool
@@ -39,6 +41,7 @@ class Reliability:
     error: float
     more_runs: int
     missed: bool = False
+    cut_short: bool = False
 
     def __str__(self) -> str:
         if self.reliable:
@@ -52,6 +55,8 @@ class Reliability:
         cause = f"{self.tests} real runs at its draws show that the emulator is too rough"
         if math.isnan(self.error):
             cause = "too few real runs were made at its draws to test it"
+        if self.cut_short:
+            cause = "its draws reach as far as the runs do, so it may be wider than it seems"
         more = f"About {self.more_runs:,} more runs of the default method are likely needed."
         return f"The posterior is not reliable yet: {cause}. {more}"
 
@@ -80,7 +85,7 @@ def judge(
         # The log ratios are the logarithms of the importance weights that would correct the draws.
         results = likelihood.log_ratios
         typical = np.quantile(abs(results), 0.75) if len(results) else 0.0
-        error = max(error, typical / _TOLERATED_LOG_RATIO / math.sqrt(likelihood.determined + 1))
+        error = max(error, typical / likelihood.tolerated_error)
     else:
         results = likelihood.error_ratios(tests, _wanted(history))
         error = max(error, np.median(results) / _TOLERATED_ERROR_RATIO if len(results) else 0.0)
@@ -89,6 +94,10 @@ def judge(
         return untested(history, len(results))
     if likelihood.misfit.is_gross and likelihood.misfit_factor > _TOLERATED_MISFIT:
         return Reliability(False, len(results), float(error), _rounded(len(history)), missed=True)
+    if error <= 1 and isinstance(likelihood, ExactLikelihood):
+        beyond = frontier.in_doubt(likelihood, frontier.ADJOINING, np.random.default_rng(0))
+        if (doubt := len(beyond) / frontier.DRAWS / _TOLERATED_DOUBT) > 1:
+            return Reliability(False, len(results), doubt, _rounded(len(history)), cut_short=True)
     if error <= 1:
         return Reliability(True, len(results), float(error), 0)
     # The error falls with the runs if they are noisy, and about with their square if not.

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from calib.emulation.frame import can_warp
 from calib.emulation.outcomes import OutcomeEmulator
 from calib.emulation.region import Region
 from calib.inference.solver import MANY_PARAMETERS
@@ -29,13 +30,20 @@ def emulate(history: History, target: Target) -> OutcomeEmulator:
     if len(emulator.region.rows) <= _RUNS_TO_TURN * len(centre):
         emulator.sharpen(centre, [])
         return emulator
-    # With many parameters the first slopes may be too rough to give the axes, and a tuning may
-    # stop short. So it is turned again, and the one that predicts best is kept.
-    turned = []
-    for _ in range(1 + (len(centre) > MANY_PARAMETERS)):
-        outcome, jacobian = emulator.linearise(emulator.region.centre)
-        turned.append(emulator := emulator.turned(target.linearise(outcome, jacobian.T)[1].T))
-    return min(turned, key=_held_out_error) if len(turned) > 1 else emulator
+    turned = [_turned(emulator, target)]
+    if len(centre) > MANY_PARAMETERS:
+        # The first slopes may be too rough to give the axes, and a tuning may stop short.
+        turned.append(_turned(turned[0], target))
+    elif can_warp(history.space):
+        turned.append(_turned(turned[0], target, logarithmic=True))
+    return min(turned, key=_held_out_error) if len(turned) > 1 else turned[0]
+
+
+def _turned(
+    emulator: OutcomeEmulator, target: Target, logarithmic: bool = False
+) -> OutcomeEmulator:
+    outcome, jacobian = emulator.linearise(emulator.region.centre)
+    return emulator.turned(target.linearise(outcome, jacobian.T)[1].T, logarithmic)
 
 
 def _held_out_error(emulator: OutcomeEmulator) -> float:

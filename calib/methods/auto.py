@@ -110,14 +110,15 @@ class Auto(Method):
         if likelihood.misfit.is_gross and not late:
             return review  # a better basin may lie elsewhere
         reliability, known = validation.judge(history, likelihood, rows), tried(history)[-1000:]
-        space, trusting, others = history.space, likelihood.trusting(), known[:0]
+        others = known[:0]
         # Far runs may blur the emulator, so a later batch must be left to sharpen it again.
-        if reliability.reliable and (history.remaining is None or history.remaining > 2 * count):
-            others = placement.at_frontier(space, trusting, known, count // 2, rng)
+        has_time = history.remaining is None or history.remaining > 2 * count
+        if reliability.cut_short or (reliability.reliable and has_time):
+            others = placement.at_frontier(likelihood, known, count // 2, rng)
             others = others[~among(others, known)]
         if reliability.error < _AMPLE and not len(others):
             return review
-        draws = placement.at_draws(space, trusting, count - len(others), rng)
+        draws = placement.at_draws(history.space, likelihood.trusting(), count - len(others), rng)
         draws = draws[~among(draws, known)]
         queue = np.vstack([others, draws])
         return review | {"queue": queue, "draws": len(draws), "every": _SEARCH_EVERY}

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from calib.inference import frontier
 from calib.inference.exact import ExactLikelihood
 from calib.inference.sampling import Chains
 from calib.inference.synthetic.likelihood import MeanLikelihood
@@ -13,9 +14,6 @@ from calib.support.arrays import Array
 # Runs a little beyond the posterior show whether the emulator has ruled out too much.
 _EXACT_TEMPERATURE = 1.5
 _LEAST_CHAINS = 48
-_FRONTIER_HEATS = 30.0, 1000.0  # temperatures, at which draws reach well past the runs
-_MOST_AT_FRONTIER = 10  # parameters; with more, the frontier is too long to patrol
-_DOUBT = 3.0  # standard errors, as in history matching
 _UNEXPLORED, _UNCERTAIN = 0.06, 0.1  # shares of a noisy batch that look for other modes
 
 
@@ -32,20 +30,11 @@ def at_draws(
 
 
 def at_frontier(
-    space: Space, likelihood: ExactLikelihood, tried: Array, count: int, rng: np.random.Generator
+    likelihood: ExactLikelihood, tried: Array, count: int, rng: np.random.Generator
 ) -> Array:
-    """Up to `count` points that the posterior leaves out, though the emulator is too rough to tell.
-
-    Runs at draws never test those, so without these a curved ridge or a second mode would be lost.
-    """
-    if space.dimension > _MOST_AT_FRONTIER:
-        return tried[:0]
-    hot = [Chains(space, likelihood, _LEAST_CHAINS, rng, heat).points for heat in _FRONTIER_HEATS]
-    points = np.unique(np.vstack(hot), axis=0)
-    distances, errors = likelihood.distances(points)
-    reach = np.sqrt(space.dimension) + 1  # of the posterior
-    in_doubt = points[(distances > reach) & (errors > 1) & (distances - _DOUBT * errors < reach)]
-    return _spread_out(in_doubt, tried, min(count, len(in_doubt))) if len(in_doubt) else in_doubt
+    """Up to `count` points that might fit, where the emulator is too rough to tell."""
+    points = np.unique(frontier.in_doubt(likelihood, frontier.DISTANT, rng), axis=0)
+    return _spread_out(points, tried, min(count, len(points))) if len(points) else points
 
 
 def elsewhere(rounds: Rounds, tried: Array, count: int, rng: np.random.Generator) -> Array:

@@ -13,6 +13,7 @@ from calib.records.replicates import Replicates, look_counted
 from calib.support.arrays import Array
 
 _BY_ROW = ("ids", "seeds", "points", "outcomes", "losses", "inside")
+_FIRST = 2  # runs, since a start of round numbers may give whole numbers by itself
 
 
 @dataclass(frozen=True)
@@ -57,10 +58,10 @@ class History:
 
     @property
     def noisy(self) -> bool:
-        """What replicates have shown, or until then what the first run suggests."""
+        """What replicates have shown, or until then what the first runs suggest."""
         if self.deterministic is not None or not len(self):
             return self.deterministic is False
-        return look_counted(self.goal.restore(self.outcomes[0], self.scale))
+        return look_counted(self.goal.restore(self.outcomes[:_FIRST], self.scale))
 
     @property
     def eligible(self) -> Array:

@@ -79,9 +79,9 @@ def varying_counts(values: Array) -> Array:
 
 
 def look_counted(values: Array) -> bool:
-    """Whether one run's outputs are largely counts, which are random until shown otherwise."""
-    counted = _is_whole(values) & (values > 0.5)
-    return bool(counted.sum() > _COUNTED_SHARE * (abs(values) > 1e-6).sum())
+    """Whether the outputs (n, m) are largely counts, which are random until shown otherwise."""
+    counted = _is_whole(values).all(axis=0) & (values > 0.5).any(axis=0)
+    return bool(counted.sum() > _COUNTED_SHARE * (abs(values) > 1e-6).any(axis=0).sum())
 
 
 def _is_whole(values: Array) -> Array:

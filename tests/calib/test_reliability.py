@@ -189,3 +189,25 @@ def test_a_mirror_mode_gets_its_share():
     fits = [calib.calibrate(decays, ranges, data, seed=seed, **options) for seed in range(3)]
     shares = [fit.inference.table(1000).eval("one < other").mean() for fit in fits]
     assert np.median(shares) == pytest.approx(0.5, abs=0.12)
+
+
+def fit_ridge(rate, low, seed, budget):
+    times = np.arange(1, 13)
+    ranges, data = {"a": (low, 2), "b": (low, 2)}, 100 * np.exp(-0.2 * times)
+    options = {"noise": calib.Normal(0.5), "seed": seed, "budget": budget, "store": ":memory:"}
+    return calib.calibrate(lambda p: 100 * np.exp(-rate(**p) * times), ranges, data, **options)
+
+
+def test_a_ridge_of_products_is_covered_from_end_to_end():
+    # Along a * b = 0.2 the density of a is 1 / a, so its logarithm is uniform.
+    fits = [fit_ridge(lambda a, b: a * b, 0.1, seed, 30) for seed in range(3)]
+    shares = [np.log(fit.inference.table(400)["a"] / 0.1) / np.log(20) for fit in fits]
+    found = np.median(np.quantile(shares, [0.1, 0.5, 0.9], axis=1), axis=1)
+    assert found == pytest.approx([0.1, 0.5, 0.9], abs=0.07)
+
+
+def test_a_ridge_that_the_runs_cover_in_part_is_not_called_reliable():
+    # Ranges from zero have no log scale to straighten it, and thirty runs cover about half.
+    fits = [fit_ridge(lambda a, b: a * b, 0, seed, 30) for seed in range(4)]
+    assert sum(fit.inference.reliability.cut_short for fit in fits) >= 2
+    assert sum(fit.reliable for fit in fits) <= 1
