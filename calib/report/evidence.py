@@ -249,8 +249,8 @@ class Evidence:
             return None
         from calib.analysis.information import value_of_information
 
-        best = self.history.space.encode(self.result.best)
-        return self._attempt("information", lambda: value_of_information(self.history, best))
+        runs, best = self.result.learned_from, self.history.space.encode(self.result.best)
+        return self._attempt("information", lambda: value_of_information(runs, best))
 
     @cached_property
     def comparison(self) -> pd.DataFrame:
