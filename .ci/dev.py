@@ -48,6 +48,8 @@ def main() -> None:
         sys.exit(__doc__)
     target, commands = TASKS[sys.argv[1]]
     install(target)
+    # Tests start hundreds of processes. Under PYTHONDONTWRITEBYTECODE each would compile anew.
+    run("python", "-m", "compileall", "-q", "calib", "simulators", "surrogates")
     for command in commands:
         run(*command, *sys.argv[2:])
 

@@ -1,5 +1,8 @@
+import gc
 import os
+import sqlite3
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -18,6 +21,31 @@ collect_ignore = ["calib/test_elfi_models.py"] if WITHOUT_ELFI else []
 
 def pytest_addoption(parser):
     parser.addoption("--path", type=int, default=0, help="give every search other random choices")
+
+
+def pytest_configure():
+    gc.set_threshold(50_000)  # with these libraries loaded, collecting took a twelfth of the time
+
+
+def pytest_collection_finish():
+    gc.freeze()
+
+
+@pytest.fixture(autouse=True, scope="session")
+def no_waiting_for_the_disk():
+    """Only a power cut would show the difference. A process that is killed loses nothing by it."""
+    from calib.records import store
+
+    def connection(path, usual=store._connection):
+        database = usual(path)
+        with suppress(sqlite3.Error):  # a damaged file is for the store to explain
+            database.execute("PRAGMA synchronous = OFF")
+        return database
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(store, "_connection", connection)
+        patch.setattr(os, "fsync", lambda descriptor: None)
+        yield
 
 
 @pytest.fixture(autouse=True)

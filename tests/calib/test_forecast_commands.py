@@ -49,14 +49,25 @@ def command(*arguments, code=0):
     return json.loads(result.stdout)
 
 
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(tmp_path_factory.mktemp("finished"))
+        patch.setattr(sys, "path", list(sys.path))
+        Path("weekly_model.py").write_text(MODEL)
+        Path("study.toml").write_text(STUDY)
+        CASES[:6].to_csv("cases.csv", index=False)
+        CASES[6:].to_csv("later.csv", index=False)
+        found = command("run")
+    del sys.modules["weekly_model"]
+    return found
+
+
 @pytest.fixture
-def ran(scratch_directory, monkeypatch):
+def ran(finished, scratch_directory, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
-    Path("weekly_model.py").write_text(MODEL)
-    Path("study.toml").write_text(STUDY)
-    CASES[:6].to_csv("cases.csv", index=False)
-    CASES[6:].to_csv("later.csv", index=False)
-    yield command("run")
+    shutil.copytree(Path(finished["store"]).parent, ".", dirs_exist_ok=True)
+    yield finished | {"store": str(Path("study.calib").resolve())}
     sys.modules.pop("weekly_model", None)
 
 

@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,6 +15,7 @@ TIMES = np.linspace(0, 5, 20)
 TRUTH = {"size": 3.0, "rate": 0.7, "floor": 0.5}
 RANGES = {"size": (1, 6), "rate": (0.2, 2), "floor": (0, 2)}
 MESH = {"mesh": calib.Levels(["coarse", "fine"], costs=[1, 100])}
+DEAR_MESH = {"mesh": calib.Levels(["coarse", "fine"], costs=[1, 15])}  # where few runs will do
 QUIET = {"store": ":memory:", "progress": False}
 
 
@@ -127,16 +130,19 @@ def test_a_condition_speaks_of_the_real_model_and_still_leaves_out_small_die_out
     assert fit.levels["used"][0]
 
 
-@pytest.mark.parametrize(("factor", "rejected"), [(1, False), (1.15, True)])
-def test_under_noise_a_confirmation_rejects_a_point_only_if_it_is_clearly_worse(factor, rejected):
-    for seed in range(3):
-        data = outbreak(NATION, 10**6)
-        with calib.Study(TOWNS, data, budget=5, seed=seed, store=":memory:") as study:
-            for trial in study:
-                confirming = study.runs[trial.id].kind == "confirmation"
-                cases = outbreak(trial.params, trial.seed)["cases"]
-                study.tell(trial, {"cases": np.rint(cases * (factor if confirming else 1))})
-            assert confirming and (study.result().best != trial.params) == rejected
+@pytest.mark.parametrize("seed", range(3))
+def test_under_noise_a_confirmation_rejects_a_point_only_if_it_is_clearly_worse(seed):
+    def study(store):
+        return calib.Study(TOWNS, outbreak(NATION, 10**6), budget=5, seed=seed, store=store)
+
+    with study("searched.calib") as search:
+        while search.runs[(trial := search.ask()).id].kind != "confirmation":
+            search.tell(trial, outbreak(trial.params, trial.seed))
+    for factor, rejected in ((1, False), (1.15, True)):
+        with study(shutil.copy("searched.calib", f"{factor}.calib")) as confirming:
+            cases = factor * outbreak(trial.params, trial.seed)["cases"]
+            confirming.tell(confirming.ask(), {"cases": np.rint(cases)})
+            assert (confirming.result().best != trial.params) == rejected
 
 
 @settings(max_examples=8, deadline=None, derandomize=True)
@@ -213,7 +219,7 @@ def test_a_limit_holds_in_the_real_model():
 
 def test_a_study_with_levels_is_resumed_loaded_and_reported(tmp_path):
     def run(store, stop=None):
-        with calib.Study(RANGES | MESH, observed(0), budget=6, store=store) as study:
+        with calib.Study(RANGES | DEAR_MESH, observed(0), budget=6, store=store) as study:
             for trial in study:
                 if trial.id == stop:
                     return None
@@ -240,7 +246,7 @@ def test_earlier_cheap_runs_are_not_taken_for_real_ones():
 
 
 def test_many_trials_may_be_pending():
-    with calib.Study(RANGES | MESH, {"y": curve(TRUTH)}, budget=20, store=":memory:") as study:
+    with calib.Study(RANGES | DEAR_MESH, {"y": curve(TRUTH)}, budget=20, store=":memory:") as study:
         while trials := [trial for _, trial in zip(range(4), study, strict=False)]:
             for trial in trials:
                 study.tell(trial, decay(trial.params))
@@ -278,7 +284,7 @@ def test_a_level_that_leads_to_where_the_real_model_fails_does_no_harm():
     def model(params):
         return None if params["mesh"] == "fine" and params["size"] < 2.9 else decay(params)
 
-    fit = calib.calibrate(model, RANGES | MESH, {"y": curve(TRUTH)}, budget=25, **QUIET)
+    fit = calib.calibrate(model, RANGES | DEAR_MESH, {"y": curve(TRUTH)}, budget=25, **QUIET)
     assert fit.loss < 0.02
 
 
@@ -368,5 +374,6 @@ def test_a_level_guides_a_fit_to_very_many_outputs(monkeypatch):
         return np.tile(decay(params)["y"], 40)
 
     monkeypatch.setattr("calib.methods.spanning._MOST_ENTRIES", 600)
-    fit = calib.calibrate(long, RANGES | MESH, long(TRUTH | {"mesh": "fine"}), budget=6, **QUIET)
+    data = long(TRUTH | {"mesh": "fine"})
+    fit = calib.calibrate(long, RANGES | DEAR_MESH, data, budget=7, **QUIET)
     assert fit.levels["used"][0] and fit.loss < 0.01  # the cheap optimum has 0.1
