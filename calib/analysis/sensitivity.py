@@ -23,13 +23,14 @@ def of_outputs(inference: Inference) -> pd.DataFrame:
     if isinstance(likelihood, ExactLikelihood):
         groups, slopes = goal.groups, (likelihood.linearise(at)[1] for at in points)
     else:
-        near, forms = likelihood.rounds.near, likelihood.rounds.forms
+        local, features = likelihood.model.local, likelihood.model.features
         parts = [
-            rows @ leading_axes(rows, near.trust, 100).T if rows.shape[1] > 1 else rows
-            for rows in forms.groups.split(forms.deviations[near.rows])
+            rows @ leading_axes(rows, local.trust, 100).T if rows.shape[1] > 1 else rows
+            for rows in features.groups.split(features.values[local.near.rows])
         ]
-        groups, process = Groups([rows.shape[1] for rows in parts]), near.given(np.hstack(parts))
-        slopes = (near.linearise(process, at)[1] for at in points)
+        groups = Groups([rows.shape[1] for rows in parts])
+        emulator = local.given(np.hstack(parts), own_noise=True)
+        slopes = (emulator.linearise(at)[1] * likelihood.model.space.spread for at in points)
     squares = np.sum([groups.sum(jacobian.T**2) for jacobian in slopes], axis=0)
     return _shares(squares, inference.history.space.labels(), list(goal.slices))
 

@@ -29,11 +29,11 @@ class Observer:
             free = self._errors.unstated
             self._learned = [one for one in likelihood.misfit.excesses if free[one.entries[0]]]
         else:
-            rounds, near = likelihood.rounds, likelihood.rounds.near
-            process = near.given(history.outcomes[rounds.rows[near.rows]])
-            (outcome,), (explained,) = process.predict(near.inputs(likelihood.mode[None]))
-            explained = explained + near.average(process.noise(near.nugget) ** 2)
-            chance = np.maximum(likelihood.misfit.chance, ~goal.noise_given & ~rounds.varies)
+            model = likelihood.model
+            emulator, noise = model.outcomes()
+            (outcome,), (explained,) = emulator.predict(likelihood.mode[None])
+            explained = explained + noise
+            chance = np.maximum(likelihood.misfit.chance, ~goal.noise_given & ~model.varies)
         fitted = np.tile(goal.offset + outcome * scale, (_DRAWS, 1))
         stated = self._errors.observe(fitted, likelihood.settings(_DRAWS, rng), rng).var(axis=0)
         unfitted = max(len(scale) - likelihood.determined, 1) / len(scale)

@@ -8,7 +8,7 @@ import pandas as pd
 from calib.inference.exact import ExactLikelihood
 from calib.inference.inference import Inference
 from calib.inference.observing import Observer
-from calib.inference.synthetic.rounds import Rounds
+from calib.inference.synthetic.model import SummaryModel
 from calib.support.arrays import Array
 
 _DRAWS = 1000
@@ -27,7 +27,7 @@ def predict(inference: Inference, level: float) -> pd.DataFrame:
         outcomes = likelihood.emulator.mean(points)
         means = runs = np.maximum(goal.offset + outcomes * inference.errors.scale, observer.lowest)
     else:
-        means, runs = _noisy_runs(likelihood.rounds, observer, points, rng)
+        means, runs = _noisy_runs(likelihood.model, observer, points, rng)
     ends = [(1 - level) / 2, (1 + level) / 2]
     low, high = np.quantile(observer.of_observed(runs, settings, rng), ends, axis=0)
     mean_low, mean_high = np.quantile(means, ends, axis=0)
@@ -37,18 +37,18 @@ def predict(inference: Inference, level: float) -> pd.DataFrame:
 
 
 def _noisy_runs(
-    rounds: Rounds, observer: Observer, points: Array, rng: np.random.Generator
+    model: SummaryModel, observer: Observer, points: Array, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """The expected outputs at each point, and a run there: both (q, m)."""
-    goal, near, outputs = rounds.goal, rounds.near, rounds.outputs[rounds.near.rows]
-    process = near.given(outputs)
-    means, errors = process.predict(near.inputs(points))
+    goal, near, outputs = model.goal, model.near, model.outputs[model.near.rows]
+    emulator = model.local.given(outputs, own_noise=True)
+    means, errors = emulator.predict(points)
     rows = rng.choice(len(near.rows), len(points), p=near.weights / near.weights.sum())
-    noise = process.noise(near.nugget)[rows] * goal.groups.spread(rounds.varies)
+    noise = emulator.process.noise(model.local.nugget)[rows] * goal.groups.spread(model.varies)
     # If a draw is the truth then the data are a run at it, and correct the emulator as one would.
     gain = errors / (errors + noise.var(axis=0) + observer.variance + 1e-300)
     means = rng.normal(means + gain * (goal.offset - means), np.sqrt(errors * (1 - gain)))
     means = np.maximum(means, observer.lowest)
     runs = means + noise
     counts = goal.groups.sum((outputs != np.rint(outputs)).any(axis=0)) == 0
-    return means, np.rint(runs, out=runs, where=goal.groups.spread(counts & rounds.varies))
+    return means, np.rint(runs, out=runs, where=goal.groups.spread(counts & model.varies))

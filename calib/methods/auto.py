@@ -11,7 +11,7 @@ import numpy as np
 from calib.inference import validation
 from calib.inference.exact import ExactLikelihood
 from calib.inference.synthetic.likelihood import MeanLikelihood
-from calib.inference.synthetic.rounds import Rounds
+from calib.inference.synthetic.model import SummaryModel
 from calib.inference.target import negligible_gain
 from calib.methods import placement
 from calib.methods.base import Method, Proposal, Recommendation, State
@@ -78,15 +78,14 @@ class Auto(Method):
         if len(tests) < validation.LEAST_TESTS or history.goal.scale_given.any():
             return replace(advice, tests=tests)
         # The runs now show the simulator's noise, so the fit can be weighed by it.
-        rounds = Rounds(history)
-        near, mode = rounds.near, rounds.summaries.mode
-        outcome = near.linearise(near.given(history.outcomes[rounds.rows[near.rows]]), mode)[0]
-        squares = rounds.summaries.expected_chi_square(rounds.points)
-        row = int(rounds.rows[np.lexsort([squares, ~history.inside[rounds.rows]])[0]])
+        model = SummaryModel(history)
+        outcome = model.outcomes()[0].mean(model.mode[None])[0]
+        squares = model.summaries.expected_chi_square(model.points)
+        row = int(model.rows[np.lexsort([squares, ~history.inside[model.rows]])[0]])
         loss = float(history.goal.loss(outcome))
         # Runs of another kind, which the likelihood sets apart, will count in the confirmation.
-        bar = np.inf if rounds.set_apart else max(loss, advice.fallback_loss)
-        return Recommendation(mode, loss, row, bar, outcome, tests)
+        bar = np.inf if model.set_apart else max(loss, advice.fallback_loss)
+        return Recommendation(model.mode, loss, row, bar, outcome, tests)
 
     def _review_exact(self, history: History, state: State, rng: np.random.Generator) -> State:
         """Queue a batch of draws, unless the search still gains or the posterior has enough."""
@@ -134,13 +133,13 @@ class Auto(Method):
             settled = float(np.mean(review["moves"])) <= _SETTLED
         if not settled and not late:
             return review
-        rounds = Rounds(history)
-        if not settled or rounds.misfit.is_gross:
+        model = SummaryModel(history)
+        if not settled or model.misfit.is_gross:
             if not late:
                 return review
             review["every"] = _SEARCH_EVERY_ABOVE_FLOOR
-        others = placement.elsewhere(rounds, tried(history)[-1000:], count, rng)[: count // 3]
-        draws = placement.at_draws(history.space, MeanLikelihood(rounds), count - len(others), rng)
+        others = placement.elsewhere(model, tried(history)[-1000:], count, rng)[: count // 3]
+        draws = placement.at_draws(history.space, MeanLikelihood(model), count - len(others), rng)
         return review | {"queue": np.vstack([others, draws]), "draws": len(draws)}
 
     def _movement(self, history: History, state: State, rng: np.random.Generator) -> State:

@@ -7,7 +7,7 @@ from calib.inference import frontier
 from calib.inference.exact import ExactLikelihood
 from calib.inference.sampling import Chains
 from calib.inference.synthetic.likelihood import MeanLikelihood
-from calib.inference.synthetic.rounds import Rounds
+from calib.inference.synthetic.model import SummaryModel
 from calib.problem.space.space import Space
 from calib.support.arrays import Array
 
@@ -23,7 +23,7 @@ def at_draws(
     """Draws from a flattened posterior."""
     temperature = _EXACT_TEMPERATURE
     if isinstance(likelihood, MeanLikelihood):
-        temperature = likelihood.rounds.temperature
+        temperature = likelihood.model.temperature
     size = max(count, _LEAST_CHAINS, 400 // space.dimension)
     points = Chains(space, likelihood, size, rng, temperature).points
     return rng.permutation(np.unique(points, axis=0))[:count]
@@ -37,14 +37,14 @@ def at_frontier(
     return _spread_out(points, tried, min(count, len(points))) if len(points) else points
 
 
-def elsewhere(rounds: Rounds, tried: Array, count: int, rng: np.random.Generator) -> Array:
+def elsewhere(model: SummaryModel, tried: Array, count: int, rng: np.random.Generator) -> Array:
     """The part of a batch of `count` that goes where the emulator cannot rule a fit out."""
-    summaries, candidates = rounds.summaries, rounds.space.sample(rng, 1000)
-    chances = rounds.feasibility.log_chance(candidates)
+    summaries, candidates = model.summaries, model.space.sample(rng, 1000)
+    chances = model.feasibility.log_chance(candidates)
     mean, errors = summaries.predict(candidates)
     noise = summaries.covariance.diagonal()
     uncertain = np.log((errors / noise).sum(axis=1) + 1e-9).clip(max=3)
-    uncertain -= (mean**2 / (rounds.temperature * noise + errors)).sum(axis=1) / 2
+    uncertain -= (mean**2 / (model.temperature * noise + errors)).sum(axis=1) / 2
     batch = []
     for logs, share, choice in ((chances, _UNEXPLORED, 10), (chances + uncertain, _UNCERTAIN, 4)):
         wanted = int(np.ceil(share * count))

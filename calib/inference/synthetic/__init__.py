@@ -1,4 +1,6 @@
 """The synthetic likelihood (Wood 2010) of a noisy simulator, whose noise is learned from its runs.
 
-runs -> forms -> whitening -> summaries -> a density of the observed summaries
+    outputs -> features -> whitening -> summaries -> the density of the observed summaries
+
+Shapes: n runs, d parameters, m features, k summaries, q query points.
 """

@@ -1,17 +1,17 @@
 """Noise that is not normal: skewed, curved, or in several lumps."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
+from calib.emulation.emulator import Emulator
 from calib.support.arrays import Array
-from surrogates.gaussian_process.posterior import Posterior
 
 if TYPE_CHECKING:
     from sklearn.mixture import GaussianMixture
 
-_MOST_SUMMARIES = 6
+_LEAST_RUNS, _MOST_SUMMARIES = 60, 6
 _RUNS_FOR_EACH_NUMBER = 4  # that a mixture has to learn
 _MOST_COMPONENTS = 8
 _REFITS = 3
@@ -19,20 +19,28 @@ _REFITS = 3
 
 @dataclass(frozen=True)
 class NoiseMixture:
-    """Normal components of a run's summaries around the mean that `process` gives."""
+    """Normal components of a run's summaries around the mean that `emulator` gives."""
 
-    process: Posterior
+    emulator: Emulator
     shares: Array  # (c,)
     offsets: Array  # (c, k)
     covariances: Array  # (c, k, k)
 
+    @classmethod
+    def normal(cls, emulator: Emulator, variances: Array) -> Self:
+        return cls(emulator, np.ones(1), 0 * variances[None], np.diag(variances)[None])
 
-def fit_mixture(process: Posterior, rows: Array) -> NoiseMixture | None:
-    """A mixture for the held-out errors of `rows`, or None if one normal explains them as well."""
-    errors = process.held_out_errors()[rows]
-    unit, outputs = errors.std(axis=0), process.level + process.centred
-    if errors.shape[1] > _MOST_SUMMARIES or not unit.all():
+
+def fit_mixture(emulator: Emulator, rows: Array, scale: Array) -> NoiseMixture | None:
+    """A mixture for the held-out errors of `rows` over their `scale`, unless one normal does."""
+    process = emulator.process
+    if len(scale) < _LEAST_RUNS or scale.shape[1] > _MOST_SUMMARIES:
         return None
+    errors, outputs = process.held_out_errors()[rows], process.level + process.centred
+    spread = (errors / scale).std(axis=0)
+    if not spread.all():
+        return None
+    unit = spread * scale
     model = _best_model(errors / unit, _MOST_COMPONENTS)
     if model.n_components == 1:
         return None
@@ -41,12 +49,13 @@ def fit_mixture(process: Posterior, rows: Array) -> NoiseMixture | None:
         fitted = process.mean(process.inputs)[rows]
         scores = _scores(model, (outputs[rows] - fitted) / unit)
         working = outputs.copy()
-        working[rows] = fitted + unit * scores @ np.linalg.pinv(scores.T @ scores / len(scores))
-        process = process.given(working, own_noise=True)
+        working[rows] = fitted + unit * (scores @ np.linalg.pinv(scores.T @ scores / len(scores)))
+        emulator = emulator.given(working, own_noise=True)
+        process = emulator.process
         errors = (outputs - working + process.held_out_errors())[rows]
         model = _best_model(errors / unit, model.n_components + 1, model.n_components)
-    covariances = model.covariances_ * np.outer(unit, unit)
-    return NoiseMixture(process, model.weights_, model.means_ * unit, covariances)
+    covariances = model.covariances_ * np.outer(spread, spread)
+    return NoiseMixture(emulator, model.weights_, model.means_ * spread, covariances)
 
 
 def _best_model(errors: Array, most: int, least: int = 1) -> "GaussianMixture":

@@ -5,7 +5,7 @@ import numpy as np
 from calib.emulation.levels.fusion import Fusion
 from calib.inference.exact import ExactLikelihood
 from calib.inference.synthetic.likelihood import MeanLikelihood
-from calib.inference.synthetic.rounds import Rounds
+from calib.inference.synthetic.model import SummaryModel
 from calib.inference.target import negligible_gain, target_values
 from calib.methods import placement
 from calib.methods.base import Recommendation
@@ -44,7 +44,7 @@ def draws(fusion: Fusion, count: int, rng: np.random.Generator) -> Array:
     """Up to `count` new points from the real model's posterior."""
     fused = fusion.as_real
     if fused.noisy:
-        return placement.at_draws(fused.space, MeanLikelihood(Rounds(fused)), count, rng)
+        return placement.at_draws(fused.space, MeanLikelihood(SummaryModel(fused)), count, rng)
     likelihood = ExactLikelihood(fused, np.zeros(0, int)).trusting()
     return placement.at_draws(fused.space, likelihood, count, rng)
 
