@@ -41,6 +41,10 @@ class Recommendation:
     predict: Callable[[Array], Array] | None = None
     front: list[tuple[Array, Array]] = field(default_factory=list)  # points, and their objectives
     level: int | None = None  # the place of the cheap level whose corrected runs it rests on
+    spread: Callable[[Array], float] | None = (
+        None  # of the first objective's single runs at a point
+    )
+    struck: int = 0  # how many seeds met a loss far beyond the spread of the others
 
 
 class Method(ABC):

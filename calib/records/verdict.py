@@ -21,3 +21,4 @@ class Verdict:
     limits: list[dict[str, Any]] = field(default_factory=list)  # the rows of `Result.limits`
     front: list[tuple[Params, list[float]]] = field(default_factory=list)  # with predicted means
     level: int | None = None  # the place of the cheap level that it also rests on
+    struck: int = 0  # how many seeds met a loss far beyond the spread of the others

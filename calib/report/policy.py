@@ -1,4 +1,4 @@
-"""What the summary and the report say of a plan's limits, its condition and its baselines."""
+"""What the summary and the report say of a plan's limits, condition, seeds and baselines."""
 
 from __future__ import annotations
 
@@ -18,10 +18,12 @@ from calib.records.compliance import compliance, is_refuted
 from calib.report.wording import Answer, count, interval, label, names, number
 
 if TYPE_CHECKING:
+    from calib.analysis.record import Record
     from calib.report.evidence import Evidence
 
 _SURE = 0.999  # an emulator's chance beyond which its digits mean nothing
 _MOST_BASELINES = 5
+_ENOUGH_STRUCK = 10  # seeds, which give a loss's rate to within a third
 
 
 def limit_in_words(row: dict[str, Any]) -> str:
@@ -75,6 +77,36 @@ def condition(evidence: Evidence) -> Answer:
         return "Every time", "good", text
     advice = "The objective counts only those. To keep an output within a bound, pass limits."
     return f"{share:.0%} of runs", "caution", f"{text} {advice}"
+
+
+def has_seeds(result: Record) -> bool:
+    """Whether it is a minimisation whose outputs the seed changes."""
+    return isinstance(result.history.goal, Objective) and result.history.deterministic is False
+
+
+def is_struck(result: Record) -> bool:
+    """Whether the mean rests on a loss that few seeds met."""
+    return result.verdict is not None and 0 < result.verdict.struck < _ENOUGH_STRUCK
+
+
+def unseen_loss(result: Record) -> str:
+    total = len(np.unique(result.history.seeds))
+    rate = number(100 * (1 - 0.05 ** (1 / total)), 2)  # a one-sided 95% bound
+    return f"A loss that strikes under {rate}% of seeds may have spared all {total:,} that were run"
+
+
+def seeds(evidence: Evidence) -> Answer:
+    result = evidence.result
+    if result.verdict is None or not is_struck(result):
+        return "Not ruled out", "unknown", f"{unseen_loss(result)}."
+    struck, total = result.verdict.struck, len(np.unique(result.history.seeds))
+    _, low, high = share_interval(struck, total)
+    reason = (
+        f"Only {struck} of {total:,} seeds met a large loss, so its rate may be anything from "
+        f"{number(100 * low, 2)}% to {high:.0%}. The mean depends on that rate, so neither the "
+        "plan nor its objective is established. Raise the budget."
+    )
+    return "Yes", "caution", reason
 
 
 def baselines(evidence: Evidence) -> Answer:

@@ -15,7 +15,7 @@ from calib.records.remarks import Remarks, doubt_and_notes
 from calib.records.verdict import Verdict
 from calib.report import project
 from calib.report.evidence import Evidence
-from calib.report.policy import limit_in_words
+from calib.report.policy import has_seeds, is_struck, limit_in_words, unseen_loss
 from calib.report.verdict import findings
 from calib.report.wording import count, number
 from calib.support.errors import last_line, listing
@@ -45,7 +45,9 @@ def remarks(result: Record, fitting: bool | None = None) -> Remarks:
     cautions = {topic: one.reason for topic, one in found.items() if one.tone == "caution"}
     # These would repeat another note, or the lines above the notes.
     repeats = {"simulator", "usable", "baselines"}
-    repeats |= {"runs"} if "posterior" in cautions or not evidence.confirmed else set()
+    repeats |= (
+        {"runs"} if cautions.keys() & {"posterior", "seeds"} or not evidence.confirmed else set()
+    )
     repeats |= {"floor"} if "outputs" in cautions and evidence.shortfall is None else set()
     notes = doubt_and_notes(result.settings) + fallback(result)
     notes += [reason for topic, reason in cautions.items() if topic not in repeats]
@@ -109,6 +111,8 @@ def _evidence(result: Record, verdict: Verdict) -> str:
         source = "the simulator is deterministic"
     else:
         runs = "one run" if len(verdict.runs) == 1 else f"the mean of {len(verdict.runs)} runs"
+        if len(verdict.runs) > 1 and verdict.error is None:
+            runs = f"the same in {len(verdict.runs)} runs"
         source = runs if verdict.fell_back else f"{runs} on fresh seeds"
     measure = "Loss" if isinstance(result.history.goal, Observations) else "Objective"
     if verdict.front:
@@ -158,6 +162,8 @@ def _policy(result: Record, verdict: Verdict) -> list[str]:
         lines.append(
             "Condition met in {} of {} runs at best".format(*condition_counts(result, verdict))
         )
+    if has_seeds(result) and not is_struck(result):
+        lines.append(unseen_loss(result))
     return lines
 
 

@@ -41,8 +41,8 @@ class Finding:
 def findings(evidence: Evidence) -> dict[str, Finding]:
     """By topic: `posterior`, `floor`, `runs`, `parameters`, `bounds` and `outputs` for a
     calibration, with `data` and `noise` where there is something to say; `baselines`, `runs` and
-    `bounds` for an objective, with any `limits` and `condition`, and `given` if that is in doubt;
-    `usable` alone if no run is.
+    `bounds` for an objective, with any `limits` and `condition`, `seeds` under noise, and `given`
+    if that is in doubt; `usable` alone if no run is.
     `simulator` comes first if it may have changed.
     """
     result, fit = evidence.result, evidence.calibrating
@@ -66,6 +66,7 @@ def findings(evidence: Evidence) -> dict[str, Finding]:
             "Does it beat the baselines?",
             policy.baselines,
         ),
+        "seeds": (policy.has_seeds(result), "Could a rare loss change it?", policy.seeds),
         "runs": (True, "Would more runs help?", _more_runs),
         "parameters": (fit, "Are the parameters determined?", _determined),
         "bounds": (_has_ranges(evidence), "Is a parameter at a bound?", _bounds),
@@ -188,6 +189,8 @@ def _more_runs(evidence: Evidence) -> Answer:
             "caution",
             _UNCONFIRMED if over else f"The study is unfinished. {_UNCONFIRMED}",
         )
+    if policy.is_struck(evidence.result):
+        return "Yes", "caution", "They would bring more seeds, and so the rate of the rare loss."
     if evidence.result.stopped == "exhausted":
         return "No", "good", "Every possible point has been tried."
     if evidence.result.verdict and evidence.result.verdict.front:

@@ -45,7 +45,7 @@ def test_it_finds_a_global_minimum_of_branins_function():
 
 def test_under_heavy_noise_the_best_is_not_the_luckiest_run():
     ours, luckiest, errors = [], [], []
-    for seed in range(6):
+    for seed in range(12):
         rng = np.random.default_rng(seed)
         result = minimize(
             lambda p, rng=rng: p["x"] ** 2 + rng.normal(0, 2),
@@ -58,8 +58,8 @@ def test_under_heavy_noise_the_best_is_not_the_luckiest_run():
         luckiest.append(searched.loc[searched["loss"].idxmin(), "x"] ** 2)
         errors.append(result.loss - ours[-1])
         assert result.loss > result.runs["loss"].min()
-    assert np.mean(ours) < np.mean(luckiest) / 2
-    assert abs(np.mean(errors)) < 3 * 2 / np.sqrt(4 * 6)  # four confirming runs in each study
+    assert np.median(ours) < np.median(luckiest) / 2  # one study can decide a mean of squares
+    assert abs(np.mean(errors)) < 3 * 2 / np.sqrt(4 * 12)  # four confirming runs in each study
 
 
 def test_it_minimises_the_mean_and_not_the_median():

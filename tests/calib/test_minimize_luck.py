@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import stats
 from scipy.optimize import approx_fprime
 
 import calib
@@ -14,7 +15,7 @@ from calib.emulation.policy.chaos import chaos_of
 from calib.emulation.policy.emulator import PolicyEmulator
 from calib.emulation.policy.hyperparameters import Tuner
 from calib.emulation.policy.kernel import UNUSED_SEED, with_seeds
-from calib.emulation.policy.variance import Errors, Preposterior
+from calib.emulation.policy.variance import Errors
 from calib.methods.bayesian.search import hedged
 from calib.records.draws import Draws
 from surrogates.gaussian_process.likelihood import profiled_cost
@@ -62,6 +63,48 @@ def test_a_rare_loss_is_not_taken_for_a_deterministic_simulator():
     assert np.median(found) < 0.2
 
 
+def struck_study(struck, spared_noise=0.01):
+    """The seeds at the places `struck`, in order of first use, meet a loss everywhere."""
+    study, unlucky = calib.Study({"x": (0, 5)}, budget=40, store="s"), {}
+    for trial in study:
+        x, own = trial.params["x"], np.random.default_rng(trial.id).normal(0, spared_noise)
+        place = unlucky.setdefault(trial.seed, len(unlucky))
+        study.tell(trial, (x - 2) ** 2 + own + (place in struck) * (40 - x))
+    return study.result()
+
+
+def test_a_loss_that_spares_the_confirming_runs_is_in_the_error_and_the_notes(tmp_path):
+    plan = struck_study({2, 4})
+    seeds = plan.runs["seed"].nunique()
+    assert plan.runs["loss"][-4:].std() < 0.1
+    assert 2 * plan.verdict.error > 2 / seeds * 35  # what the two seeds add to the mean
+    (note,) = [note for note in plan.notes if "seeds" in note]
+    assert f"Only 2 of {seeds} seeds met a large loss" in note
+    assert str(calib.load("s")) == str(plan)
+    assert note in plan.report(tmp_path / "r.html").read_text()
+
+
+def test_without_a_loss_it_says_how_common_one_could_still_be_and_raises_no_alarm():
+    plan = struck_study(set(), spared_noise=0.3)
+    seeds, confirming = plan.runs["seed"].nunique(), plan.runs["loss"][-4:]
+    rate = stats.binomtest(0, seeds, alternative="less").proportion_ci().high
+    assert f"under {100 * rate:.2g}% of seeds may have spared all {seeds} " in str(plan)
+    assert plan.verdict.error == pytest.approx(confirming.sem())
+    assert not any("seeds" in note for note in plan.notes)
+
+
+def test_an_objective_that_no_draw_changes_has_no_error():
+    draws = pd.DataFrame({"surge": np.random.default_rng(0).normal(size=100)})
+    plan = minimize(
+        lambda p: {"cost": p["x"] ** 2 / 3, "peak": 5 - p["x"] + p["surge"]},
+        objective="cost",
+        limits={"peak": calib.AtMost(3)},
+        given=draws,
+        budget=30,
+    )
+    assert "+/-" not in str(plan) and "(the same in 3 runs on fresh seeds)" in str(plan)
+
+
 def test_outbreaks_that_dwarf_the_first_die_outs_count_towards_the_mean():
     seeds = []
 
@@ -94,7 +137,7 @@ def test_a_study_that_revisits_an_unusual_seed_resumes_exactly():
         with calib.Study({"x": (0, 5)}, budget=28, store="s") as study:
             trial = study.ask()
             study.tell(trial, one_bad_seed(trial.params, trial.seed))
-    assert np.diff(np.flatnonzero(unbroken["seed"].isin(struck))).max() > 1
+    assert unbroken["seed"].isin(struck).sum() >= 5
     pd.testing.assert_frame_equal(calib.load("s").runs, unbroken, check_exact=True)
 
 
@@ -135,20 +178,20 @@ def test_the_kernel_is_a_covariance_and_its_likelihood_has_the_right_gradient(se
     assert gradient == pytest.approx(slopes, rel=1e-3, abs=1e-3)
 
 
-def test_a_pair_of_runs_reveals_what_refitting_to_them_would():
+def test_a_run_removes_the_variance_that_refitting_to_it_would():
     rng = np.random.default_rng(0)
     tuner, chosen = tuner_and_settings(rng, 2)
     kernel, runs = tuner.kernel(chosen), tuner.inputs
     points, base = with_seeds(rng.normal(size=(3, 2))), with_seeds(np.zeros((1, 2)))
-    pair = with_seeds(rng.normal(size=(2, 2)), UNUSED_SEED)
+    run = with_seeds(rng.normal(size=(1, 2)), UNUSED_SEED)
     before, after = (
         Posterior(kernel, inputs, inputs[:, :1], kernel.nugget(inputs))
-        for inputs in (runs, np.vstack([runs, pair]))
+        for inputs in (runs, np.vstack([runs, run]))
     )
     first, last = (Errors.at(p, points).of_differences(Errors.at(p, base)) for p in (before, after))
-    targets, bases, made = (Errors.at(before, inputs) for inputs in (points, base, pair))
-    changes = Preposterior(targets, made, kernel.nugget(pair), bases).paired(0)[:, 1:]
-    assert changes**2 == pytest.approx(first**2 - last**2, rel=1e-5)
+    targets, bases, made = (Errors.at(before, inputs) for inputs in (points, base, run))
+    removed = targets.removed_by(made, kernel.nugget(run), bases)
+    assert removed == pytest.approx(first**2 - last**2, rel=1e-5)
 
 
 def test_it_learns_where_the_seed_matters():
@@ -160,4 +203,3 @@ def test_it_learns_where_the_seed_matters():
     for _ in range(3):
         chosen = tuner.fit(chosen, outputs)
     assert tuner.kernel(chosen).trend == pytest.approx([0, -0.8], abs=0.05)
-    assert not tuner.kernel(tuner.reopened(chosen)).trend.any()

@@ -21,7 +21,7 @@ def mean_outcomes(history: History, focus: Array) -> Callable[[Array], Array]:
     if isinstance(history.goal, Objective):
         columns = range(history.goal.width)
         models = [OutputModel(history, parts_of(history, at), focus, {}) for at in columns]
-        return lambda points: np.column_stack([m.centre + m.unit * m.mean(points) for m in models])
+        return lambda points: np.column_stack([m.centre + m.unit * m.total(points) for m in models])
     dimension = history.space.dimension
     most = min(_LOCAL_RUNS * (dimension + 1), capacity(dimension))
     most = _MOST_NOISY_RUNS if history.noisy else most

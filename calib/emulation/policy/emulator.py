@@ -40,7 +40,7 @@ class PolicyEmulator:
 
     def means(self, points: Array) -> Array:
         """(q, k), each in its model's unit."""
-        return np.column_stack([model.mean(points) for model in self.objectives])
+        return np.column_stack([model.total(points) for model in self.objectives])
 
     def margins(self, points: Array) -> tuple[Array, Array]:
         """(q, limits) each: the room under every limit, and the same in standard errors."""

@@ -1,24 +1,24 @@
 """The hyperparameters of a `SeedKernel`, by maximum a posteriori.
 
 In order they are the `Hyperprior`'s logarithms and then, for a noisy simulator, the logarithms of
-the seed effect's five sizes and two ratios, its trend, and the settings of the `Chaos`.
+the seed effect's four sizes and its roughness, its trend, and the settings of the `Chaos`.
 """
 
+from functools import partial
+
 import numpy as np
-from scipy.optimize import minimize
 
 from calib.emulation.policy.chaos import Chaos
 from calib.emulation.policy.kernel import MOST_GROWTH, SeedKernel
 from calib.support.arrays import Array
 from surrogates.gaussian_process.kernel import CONSTANT, matern
-from surrogates.gaussian_process.likelihood import Hyperprior, profiled_cost
+from surrogates.gaussian_process.likelihood import Hyperprior, most_probable, profiled_cost
 from surrogates.gaussian_process.posterior import independent_outputs, principal_scores
 
 # Centres and spreads: of the slopes, fewer than a calibration's residuals have, and the metric;
-# of the shift, level, linear, curved and scatter terms; and of the ratios rough and inherited.
+# of the seed effect's level, linear, curved and scatter terms, and its roughness.
 _SHAPE = [(-1.0, 2.0), (-1.0, 1.2)]
-_SIZES = [(-2.0, 4.0), (-3.0, 4.0), (-4.0, 3.0), (-4.0, 3.0), (-5.0, 3.0)]
-_RATIOS = [(1.0, 1.0), (-1.0, 1.5)]
+_EFFECT = [(-3.0, 4.0), (-4.0, 3.0), (-4.0, 3.0), (-5.0, 3.0), (1.0, 1.0)]
 _TREND_SPREAD = 0.6
 _EVALUATIONS = 30
 
@@ -32,9 +32,9 @@ class Tuner:
         self._usual = usual = Hyperprior.of(dimension, [(-5.0, 3.0) if noisy else (-13.0, 3.0)])
         trend = [(0.0, _TREND_SPREAD / dimension**0.5)] * dimension
         rows = [*_SHAPE, *np.transpose([usual.centres, usual.spreads])[2:]]
-        rows += [*_SIZES, *_RATIOS, *trend, *chaos.prior()] if noisy else []
+        rows += [*_EFFECT, *trend, *chaos.prior()] if noisy else []
         self.centres, self._spreads = np.array(rows).T
-        self._cuts = np.cumsum([len(usual.centres), len(_SIZES + _RATIOS), dimension])
+        self._cuts = np.cumsum([len(usual.centres), len(_EFFECT), dimension])
 
     def kernel(self, settings: Array) -> SeedKernel:
         logs, sizes, trend, drawn = np.split(settings, self._cuts)
@@ -44,27 +44,13 @@ class Tuner:
         chaos = self._chaos.features, self._chaos.shares(drawn)
         return SeedKernel(usual.slopes, usual.metric, floor, trend, *chaos, *np.exp(sizes))
 
-    def reopened(self, settings: Array) -> Array:
-        """A start with every size large. One that has shrunk has no gradient to grow by."""
-        logs, sizes, _ = np.split(settings, self._cuts[0] + np.array([0, len(_SIZES)]))
-        sizes = np.maximum(sizes, sizes.max(initial=-np.inf) - 2)
-        return np.hstack([logs, sizes, self.centres[len(logs) + len(sizes) :]])
-
     def fit(self, start: Array, outputs: Array) -> Array:
         scores = principal_scores(outputs - outputs.mean(axis=0))
         if not scores.size:
             return start
         size = len(scores) * independent_outputs(scores)
-
-        def cost(deviations: Array) -> tuple[float, Array]:
-            value, gradient = self.cost(self.centres + deviations * self._spreads, scores)
-            value, gradient = value + deviations @ deviations / 2, gradient * self._spreads
-            return value / size, (gradient + deviations) / size
-
-        start, bounds = (start - self.centres) / self._spreads, [(-5, 5)] * len(start)
-        options = {"maxfun": _EVALUATIONS, "maxls": 6, "gtol": 0.1 / size, "ftol": 1e-5}
-        found = minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
-        return self.centres + found.x * self._spreads
+        cost = partial(self.cost, scores=scores)
+        return most_probable(cost, self.centres, self._spreads, start, size, _EVALUATIONS)
 
     def cost(self, settings: Array, scores: Array) -> tuple[float, Array]:
         """The negative log likelihood, and its gradient. `pull` is that in each covariance."""
@@ -73,13 +59,13 @@ class Tuner:
         (smooth, decay), (rough, rough_decay) = matern(squares), matern(kernel.rough * squares)
         rho, nugget = kernel.correlation(inputs, inputs), kernel.nugget(inputs)
         grown = np.outer(kernel.growth(x), kernel.growth(x))
-        effect = kernel.shift + grown * kernel.shape(linear, rough)
+        effect = grown * kernel.shape(linear, rough)
         covariance = CONSTANT + linear + smooth + kernel.quadratic(x, x) + rho * effect
-        covariance += grown * kernel.shape(linear, kernel.inherited * smooth)
+        covariance += grown * kernel.shape(linear, smooth)
         value, pull = profiled_cost(covariance, nugget, scores, independent_outputs(scores))
         by_shape = pull * grown * (1 + rho)
-        by_smooth = kernel.inherited * kernel.curved * pull * grown
-        by_rough = kernel.curved * pull * grown * rho
+        by_smooth = kernel.curved * pull * grown
+        by_rough = by_smooth * rho
         by_slope = kernel.slopes * (x * ((pull + kernel.linear * by_shape) @ x)).sum(axis=0)
         roughened = kernel.rough * by_rough * rough_decay
         bent = (pull + by_smooth) * decay + roughened
@@ -94,7 +80,6 @@ class Tuner:
             by_rho, features = pull * effect, kernel.drawn(inputs)
             whole = (by_rho * rho)[inputs[:, -2] >= 0].sum()
             by_feature = kernel.shares[:-1] * ((features * (by_rho @ features)).sum(axis=0) - whole)
-            gradient += [kernel.shift * (pull * rho).sum(), np.sum(by_run, axis=1)]
-            gradient += [-np.vdot(roughened, squares) / 2, np.vdot(by_smooth, smooth), by_trend]
+            gradient += [np.sum(by_run, axis=1), -np.vdot(roughened, squares) / 2, by_trend]
             gradient.append(by_feature @ self._chaos.design)
         return value, np.hstack(gradient)

@@ -5,13 +5,12 @@ With u_i = x_i^2 - 1, most of that is common to all coordinates, so that one run
 
     quadratic(x, x') = (COMMON sum(u) sum(u') + OWN u . u') / d
 
-A seed shifts the surface, and may also change its shape, as a draw from a posterior does (Pearce,
-Poloczek and Branke 2022). That part has the heteroscedastic scale h = exp(trend . x), since a
-die-out matters most where least is done:
+A seed changes the surface's level, and may also change its shape, as a draw from a posterior does
+(Pearce, Poloczek and Branke 2022). Its effect has the heteroscedastic scale h = exp(trend . x),
+since a die-out matters most where least is done:
 
-    shape(c, r) = h h' (level + linear * k's linear term + c * k's Matern term, metric times r)
-    covariance = k + quadratic + shape(inherited * curved, 1)
-                 + rho(s, s') (shift + shape(curved, rough))
+    shape(r) = h h' (level + linear * k's linear term + curved * k's Matern term, metric times r)
+    covariance = k + quadratic + shape(1) + rho(s, s') shape(rough)
     nugget = floor + scatter h^2
 
 The mean gets a shape too. Otherwise a loss that only adds, and only under some seeds, would be
@@ -46,13 +45,11 @@ class SeedKernel(Kernel):
     trend: Array
     features: Array  # of the `Chaos`
     shares: Array
-    shift: float = 0.0
     level: float = 0.0
     linear: float = 0.0
     curved: float = 0.0
     scatter: float = 0.0
     rough: float = 1.0
-    inherited: float = 1.0
 
     def __call__(self, left: Array, right: Array) -> Array:
         seeded = bool(self.level) and not (_is_mean(left) or _is_mean(right))
@@ -67,10 +64,10 @@ class SeedKernel(Kernel):
         if not self.level:  # a deterministic simulator
             return mean, 0.0
         grown = np.outer(self.growth(left), self.growth(right))
-        mean += grown * self.shape(linear, self.inherited * smooth)
+        mean += grown * self.shape(linear, smooth)
         if not seeded:
             return mean, 0.0
-        return mean, self.shift + grown * self.shape(linear, matern(self.rough * squares)[0])
+        return mean, grown * self.shape(linear, matern(self.rough * squares)[0])
 
     def shape(self, linear: Array, curved: Array | float) -> Array:
         return self.level + self.linear * linear + self.curved * curved
@@ -85,17 +82,15 @@ class SeedKernel(Kernel):
     def diagonal(self, points: Array) -> Array:
         x = points[:, :-2]
         mean = super().diagonal(x) + (_quadratic_weights(x) * (x**2 - 1)).sum(axis=1)
-        linear, grown = x**2 @ self.slopes, self.growth(x) ** 2
         share = self.drawn(points) ** 2 @ self.shares[:-1]
         share += np.isfinite(points[:, -1]) * self._own(points)
-        effect = self.shift + grown * self.shape(linear, 1)
-        return mean + grown * self.shape(linear, self.inherited) + share * effect
+        return mean + (1 + share) * self.growth(x) ** 2 * self.shape(x**2 @ self.slopes, 1)
 
     def nugget(self, points: Array) -> Array:
         return self.floor + self.scatter * self.growth(points[:, :-2]) ** 2
 
     def growth(self, coordinates: Array) -> Array:
-        return np.exp(np.minimum(np.maximum(coordinates @ self.trend, -MOST_GROWTH), MOST_GROWTH))
+        return np.exp((coordinates @ self.trend).clip(-MOST_GROWTH, MOST_GROWTH))
 
     def drawn(self, points: Array) -> Array:
         """The features of each point's draw."""

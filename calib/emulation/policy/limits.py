@@ -5,9 +5,10 @@ from typing import Protocol
 import numpy as np
 from scipy.special import log_ndtr, ndtr, ndtri
 
+from calib.emulation.emulator import Emulator
 from calib.emulation.frame import wide_ranges
 from calib.emulation.policy.output import OutputModel, Tuning, frame_of, nearest
-from calib.emulation.policy.variance import Errors, Preposterior
+from calib.emulation.policy.variance import Errors
 from calib.problem.goals.limits import Limit
 from calib.records.history import History
 from calib.support.arrays import Array
@@ -86,8 +87,7 @@ class MeanLimit:
 
     def _shares(self, targets: Array, runs: Array, seed: float) -> Array:
         errors = self.model.errors(targets)
-        changes = self.model.preposterior(errors, runs, seed).alone()
-        return changes**2 / (errors.variances[:, None] + 1e-100)
+        return self.model.removed(errors, runs, seed) / (errors.variances[:, None] + 1e-100)
 
 
 class ChanceLimit(MeanLimit):
@@ -109,11 +109,8 @@ class ChanceLimit(MeanLimit):
         )
         self._rank = min(int(np.ceil(limit.chance * _SCENARIOS)), _SCENARIOS) - 1
         self._ranks = np.clip(self._rank + _NEAR * np.arange(-1, 2), 0, _SCENARIOS - 1)
-        # Where the runs show a longer tail than a normal one, theirs is taken.
-        normal, seen = ndtri(limit.chance), limit.sign * self.model.residuals()
-        stretch = max(np.quantile(seen, limit.chance) / normal, 1) if normal > 0.5 else 1
-        self._scores = stretch * np.random.default_rng(0).permutation(ndtri(levels))
-        self._spread_error = stretch**2 * normal**2 / (2 * len(np.unique(history.seeds)))
+        self._scores = np.random.default_rng(0).permutation(ndtri(levels))
+        self._spread_error = ndtri(limit.chance) ** 2 / (2 * len(np.unique(history.seeds)))
 
     def margin(self, points: Array) -> tuple[Array, Array]:
         model, (excesses, targets) = self.model, self._scenarios(points)
@@ -153,7 +150,7 @@ class ChanceLimit(MeanLimit):
         return known + np.outer(model.amplitude * model.unexplained(points), self._scores), targets
 
 
-class EventLimit:
+class EventLimit(Emulator):
     """For an output with two values, such as whether beds ran out: a probit Gaussian process.
 
     It is fitted by expectation propagation (Rasmussen and Williams 2006, section 3.6).
@@ -162,22 +159,23 @@ class EventLimit:
     def __init__(self, history: History, limit: Limit, values: Array, focus: Array) -> None:
         self.tuning: Tuning = {}
         space, rows = history.space, nearest(history.points, focus)
-        self._limit, self._frame = limit, frame_of(space, bool(wide_ranges(space).any()))
+        self._limit, frame = limit, frame_of(space, bool(wide_ranges(space).any()))
         self._good, self._bad = good, bad = np.unique(values)[:: limit.sign]
         needed = (bad - limit.bound) / (bad - good)  # the share of good runs
         if limit.chance is not None and 0 < needed <= 1:
             needed = limit.chance
         self._needed = _NOISE**0.5 * ndtri(np.clip(needed, 1e-300, 1 - 1e-9))
         each = np.full(space.dimension, 1 / space.dimension)
-        kernel, inputs = Kernel(_SLOPE * each, _METRIC * each), self._frame.inputs(history.points)
-        self._fit = _propagated(kernel, inputs[rows], np.where(values[rows] == good, 1, -1))
+        kernel, inputs = Kernel(_SLOPE * each, _METRIC * each), frame.inputs(history.points)
+        labels = np.where(values[rows] == good, 1, -1)
+        super().__init__(frame, _propagated(kernel, inputs[rows], labels))
 
     def margin(self, points: Array) -> tuple[Array, Array]:
-        means, variances = self._fit.with_uncertainty(self._frame.inputs(points))
+        means, variances = self.process.with_uncertainty(self.inputs(points))
         return means[:, 0] - self._needed, _EVENT_CAUTION * np.sqrt(variances) + 1e-12
 
     def estimate(self, point: Array) -> Array:
-        mean, variance = self._fit.with_uncertainty(self._frame.inputs(point[None]))
+        mean, variance = self.process.with_uncertainty(self.inputs(point[None]))
         limit, chances = self._limit, ndtr((mean[0] + INTERVAL * variance**0.5) / _NOISE**0.5)
         ends = np.array([self._bad, self._good])
         bad, good = ends if limit.chance is None else 1.0 * (limit.excess(ends) <= 0)
@@ -185,14 +183,14 @@ class EventLimit:
         return np.append(measures[0], np.sort(measures[1:]))
 
     def shares(self, points: Array, runs: Array, seed: float) -> Array:
-        targets, inputs = self._frame.inputs(points), self._frame.inputs(runs)
-        means, variances = self._fit.with_uncertainty(inputs)
+        targets, inputs = self.inputs(points), self.inputs(runs)
+        means, variances = self.process.with_uncertainty(inputs)
         scores = np.clip(means[:, 0] / np.sqrt(_NOISE + variances), -6, 6)
         information = np.exp(-(scores**2)) / (2 * np.pi * ndtr(scores) * ndtr(-scores))
         nugget = (_NOISE + variances) / information - variances
-        errors = Errors.at(self._fit, targets)
-        changes = Preposterior(errors, Errors.at(self._fit, inputs), nugget).alone()
-        return changes**2 / (errors.variances[:, None] + 1e-100)
+        errors = Errors.at(self.process, targets)
+        removed = errors.removed_by(Errors.at(self.process, inputs), nugget)
+        return removed / (errors.variances[:, None] + 1e-100)
 
 
 def _propagated(kernel: Kernel, inputs: Array, labels: Array) -> Posterior:

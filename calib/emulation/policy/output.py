@@ -5,17 +5,18 @@ for each part the depth of the floor above which it is logarithmic, in `depths`.
 """
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy.optimize import nnls
 
+from calib.emulation.emulator import Emulator
 from calib.emulation.frame import Frame, can_warp, wide_ranges
 from calib.emulation.policy.chaos import chaos_of
 from calib.emulation.policy.hyperparameters import Tuner
 from calib.emulation.policy.kernel import UNUSED_SEED, SeedKernel, with_seeds
 from calib.emulation.policy.parts import usual_excess
-from calib.emulation.policy.variance import Errors, Preposterior
+from calib.emulation.policy.variance import Errors
 from calib.emulation.transform import Transform
 from calib.problem.space.space import Space
 from calib.records.history import History
@@ -26,16 +27,18 @@ from surrogates.gaussian_process.posterior import Posterior
 MOST_RUNS = 240
 _DEPTHS = np.array([1e4, 10, 3, 1, 0.3, 0.1, 0.03])  # in usual excesses; the first is straight
 _KNEE = 1e-20  # of the height above the floor, so that the transform is a plain logarithm
-_MOST_EFFECT = 1.5  # of a seed, in the logarithm of a run's height above the floor
-_MOST_UNEVEN_EFFECT = 0.35  # the same, less the mean of the run's seed
+_MOST_EFFECT = 0.35  # on the logarithm of a run's height above the floor, less its seed's mean
 _RETUNE_GROWTH = 1.08
 _REFITS = 4
-_SURPRISING = 3.0, 0.25  # in standard deviations, and in usual excesses
+FAR_OUT = 4.5  # median absolute deviations, or three standard ones
+_STRUCK = 15.0  # of those; the skewed seeds of SimOpt's problems reach 11
+_EXACT = 0.01  # usual excesses
+MATERIAL = 0.25  # usual excesses, by which a run must stray to be worth another
 
 Tuning = dict[str, Any]
 
 
-class OutputModel:
+class OutputModel(Emulator):
     """Fitted to the runs around `focus`. `tuning` carries hyperparameters to the next one.
 
     It works in its `unit`, the usual excess of the first runs over the lowest, from the median run.
@@ -52,30 +55,31 @@ class OutputModel:
         of_mean: bool = True,
         censored: Array | None = None,
     ) -> None:
-        self._history, self._rows = history, nearest(history.points, focus)
+        self._history, self._parts, self._rows = history, parts, nearest(history.points, focus)
         self._noisy, self._of_mean = history.deterministic is False, of_mean
         usual = np.array([usual_excess(history, part) for part in parts.T])
         median, self.unit = np.median(parts[self._rows], axis=0), usual.sum() or 1.0
         self.centre, self._usual = median.sum(), np.maximum(usual / self.unit, 1e-12)
         self._values, every = (parts[self._rows] - median) / self.unit, self._rows
-        form = [history.deterministic, parts.shape[1]]
+        count = len(self._tuner(frame_of(history.space, False)).centres)
+        form = [history.deterministic, parts.shape[1], count]
         if censored is not None and censored[every].any() and tuning.get("form") == form:
             kept = self._binding(censored[every], tuning)
-            self._rows, self._values = every[kept], self._values[kept]
+            middle = np.median(self._values[kept])  # a transform's origin must lie above its floor
+            self._rows, self._values = every[kept], self._values[kept] - middle
+            self.centre += middle * self.unit
         if tuning.get("form") != form:
             tuning = self._tuned({"warped": bool(wide_ranges(history.space).any())}) | {"due": 0}
         if len(history) >= tuning["due"]:
             tuning = self._tuned(tuning) | {"form": form, "due": _RETUNE_GROWTH * len(history)}
-        self.tuning, self.frame = tuning, frame_of(history.space, tuning["warped"])
-        tuner = self._tuner(self.frame)
-        self._runs, self._kernel = tuner.inputs, tuner.kernel(tuning["settings"])
-        self.transform = _transform(self._values, tuning["depths"] * self._usual)
-        self._fit = _conditioned(self._kernel, self._runs, self.transform.forward(self._values))
+        self.tuning, frame = tuning, frame_of(history.space, tuning["warped"])
+        super().__init__(frame, *self._fitted(frame, tuning))
+        self._runs, self._kernel = self.process.inputs, cast(SeedKernel, self.process.kernel)
         if self._noisy and of_mean:
             self._aim_at_means()
-        whitened = self._fit.whitener @ self._fit.centred
+        whitened = self.process.whitener @ self.process.centred
         self._amplitudes = whitened.T @ whitened / max(len(whitened) - 1, 1)  # (p, p)
-        self._informed = self._fit
+        self._informed = self.process
         if len(history.pending) or len(every) > len(self._rows):  # these leave less unknown too
             pending = self.inputs(history.pending[-MOST_RUNS:])
             inputs = np.vstack([self._tuner(self.frame, every).inputs, pending])
@@ -92,20 +96,17 @@ class OutputModel:
         row = draws.rows(np.array(seed)) if draws and has_draw else -1
         return with_seeds(self.frame.inputs(points), seed, row)
 
-    def responses(self, points: Array) -> Array:
-        """(q, p): the mean over seeds, on the parts' scales."""
-        return self._fit.mean(self.inputs(points))
-
-    def mean(self, points: Array) -> Array:
-        return self.transform.inverse(self.responses(points)).sum(axis=1)
+    def total(self, points: Array) -> Array:
+        """(q,) the mean over seeds, of all parts together."""
+        return self.mean(points).sum(axis=1)
 
     def errors(self, inputs: Array) -> Errors:
         """Those that will be left once the pending runs are in."""
         return Errors.at(self._informed, inputs)
 
-    def predict(self, points: Array) -> tuple[Array, Array, Errors]:
-        """The mean, what one unit of its error is worth there, and those `errors`."""
-        fit, inputs = self._fit, self.inputs(points)
+    def with_errors(self, points: Array) -> tuple[Array, Array, Errors]:
+        """The `total`, what one unit of its error is worth there, and those `errors`."""
+        fit, inputs = self.process, self.inputs(points)
         cross = self._kernel(inputs, fit.inputs)
         values = self.transform.inverse(fit.level + cross @ fit.weights)
         slopes = self.transform.slope(values)
@@ -115,21 +116,21 @@ class OutputModel:
 
     def estimate(self, point: Array, deviations: Array | float, of_run: bool = False) -> Array:
         """In the simulator's units: the mean plus `deviations` of its error, or of a new run's."""
-        (mean,), (scale,), _ = self.predict(point[None])
+        (mean,), (scale,), _ = self.with_errors(point[None])
         at = self.inputs(point[None], UNUSED_SEED if of_run else np.nan)
-        (variance,) = self._fit.uncertainty(at) + of_run * self._kernel.nugget(at)
+        (variance,) = self.process.uncertainty(at) + of_run * self._kernel.nugget(at)
         return self.centre + (mean + deviations * scale * variance**0.5) * self.unit
 
-    def preposterior(
+    def removed(
         self, targets: Errors, runs: Array, seed: float, bases: Errors | None = None
-    ) -> Preposterior:
-        """Of runs at the points `runs`, under `seed`."""
+    ) -> Array:
+        """`Errors.removed_by` a run at each of the points `runs`, under `seed`."""
         inputs = self.inputs(runs, seed)
-        return Preposterior(targets, self.errors(inputs), self._kernel.nugget(inputs), bases)
+        return targets.removed_by(self.errors(inputs), self._kernel.nugget(inputs), bases)
 
     def by_draw(self, points: Array, rows: Array) -> Array:
         """(q, rows, p): the responses expected under each of these draws."""
-        fit, kernel = self._fit, self._kernel
+        fit, kernel = self.process, self._kernel
         mean, effect = kernel.terms(self.frame.inputs(points), self._runs[:, :-2])
         weighted = (effect + 0 * mean)[:, None] * fit.weights.T  # (q, p, n)
         coefficients = weighted @ (kernel.drawn(self._runs) * kernel.shares[:-1])
@@ -139,30 +140,52 @@ class OutputModel:
 
     def unexplained(self, points: Array) -> Array:
         """(q,) the deviation of a run from `by_draw`, in units of the amplitude."""
+        effect, nugget = self._noise(points)
+        return np.sqrt(self._kernel.shares[-1] * effect + nugget)
+
+    def spread(self, point: Array) -> float:
+        """In the simulator's units, the deviation of single runs; zero where that is rounding."""
+        (deviation,) = self._deviations(point[None])
+        return float(self.unit * deviation * (deviation > _EXACT))
+
+    def strays(self) -> Array:
+        """How far each run of the history lies above the mean, less the median of that."""
+        values = (self._parts.sum(axis=1) - self.centre) / self.unit
+        strays = values - self.total(self._history.points)
+        return strays - np.median(strays)
+
+    def struck_seeds(self) -> int:
+        """How many met a loss that the spread of the other seeds cannot explain."""
+        strays, (_, seeds) = self.strays(), np.unique(self._history.seeds, return_inverse=True)
+        sums = np.bincount(seeds, strays / self._deviations(self._history.points))
+        scores = sums / np.bincount(seeds)
+        scores -= np.median(scores)
+        is_far = scores > _STRUCK * np.median(abs(scores))
+        return len(np.unique(seeds[is_far[seeds] & (strays > MATERIAL)]))
+
+    def surprising_rows(self, sign: int) -> Array:
+        """The runs far above (or with -1, below) what the others predict, the furthest first."""
+        misses = sign * self.process.held_out_errors().sum(axis=1)
+        scores = misses * np.sqrt(self.process.precisions)
+        is_far = (scores > FAR_OUT * np.median(abs(scores))) & (misses > MATERIAL)
+        return self._rows[is_far][np.argsort(-scores[is_far])]
+
+    def _deviations(self, points: Array) -> Array:
+        """(q,) of a run under a new seed from the `total`."""
+        effect, nugget = self._noise(points)
+        return self.with_errors(points)[1] * np.sqrt(effect + nugget)
+
+    def _noise(self, points: Array) -> tuple[Array, Array]:
+        """The variances of a new seed's effect, and of a run's own noise."""
         kernel, mean, run = self._kernel, self.inputs(points), self.inputs(points, UNUSED_SEED)
-        effect = (kernel.diagonal(run) - kernel.diagonal(mean)).clip(0)
-        return np.sqrt(kernel.shares[-1] * effect + kernel.nugget(run))
-
-    def residuals(self) -> Array:
-        """Each run's difference from `by_draw`, in those deviations."""
-        expected = self._fit.mean(with_seeds(self._runs[:, :-2], np.nan, self._runs[:, -2]))
-        deviations = self.amplitude * self.unexplained(self._history.points[self._rows])
-        return (self.transform.forward(self._values) - expected)[:, 0] / deviations
-
-    def surprising_row(self) -> int | None:
-        """The run of the history with the largest leave-one-out residual, if it is far out."""
-        misses = abs(self._fit.held_out_errors().sum(axis=1))
-        scores = misses * np.sqrt(self._fit.precisions)
-        at = scores.argmax()
-        bar = _SURPRISING[0] * np.sqrt(np.mean(np.delete(scores, at) ** 2))
-        return int(self._rows[at]) if scores[at] > bar and misses[at] > _SURPRISING[1] else None
+        return (kernel.diagonal(run) - kernel.diagonal(mean)).clip(0), kernel.nugget(run)
 
     def _aim_at_means(self) -> None:
         """Refit to residuals on the parts' own scale, as a generalised linear model does.
 
         A fit to logarithms finds a geometric mean, which would favour a gamble.
         """
-        fit, transform, size = self._fit, self.transform, self.transform.gain
+        fit, transform, size = self.process, self.transform, self.transform.gain
         over_seeds = self._kernel(with_seeds(self._runs[:, :-2]), self._runs)
         centre = fit.level + over_seeds @ fit.weights
         for _ in range(_REFITS):
@@ -170,17 +193,20 @@ class OutputModel:
             fit = fit.given(centre + (self._values - fitted) / transform.slope(fitted))
             change = (fit.level + over_seeds @ fit.weights - centre) / size
             centre = centre + size * np.sign(change) * np.log1p(abs(change))  # no overshoot
-        self._fit = fit
+        self.process = fit
 
     def _binding(self, censored: Array, tuning: Tuning) -> Array:
         """The runs that the smoothest surface stays at (Petit, Bect and Vazquez 2022)."""
-        tuner = self._tuner(frame_of(self._history.space, tuning["warped"]))
-        responses = _transform(self._values, tuning["depths"] * self._usual).forward(self._values)
-        fit = _conditioned(tuner.kernel(tuning["settings"]), tuner.inputs, responses)
+        fit, _ = self._fitted(frame_of(self._history.space, tuning["warped"]), tuning)
         moves = (fit.whitener * censored)[:, censored != 0]
         kept = censored == 0
         kept[~kept] = nnls(moves, fit.whitener @ fit.centred[:, 0], maxiter=100 * len(kept))[0] == 0
         return kept | (kept.sum() < 3)
+
+    def _fitted(self, frame: Frame, tuning: Tuning) -> tuple[Posterior, Transform]:
+        tuner, depths = self._tuner(frame), tuning["depths"] * self._usual
+        kernel, transform = tuner.kernel(tuning["settings"]), _transform(self._values, depths)
+        return _conditioned(kernel, tuner.inputs, transform.forward(self._values)), transform
 
     def _tuner(self, frame: Frame, chosen: Array | None = None) -> Tuner:
         history, chaos = self._history, chaos_of(self._history.draws)
@@ -194,14 +220,15 @@ class OutputModel:
         return Tuner(inputs[self._rows if chosen is None else chosen], self._noisy, chaos)
 
     def _tuned(self, last: Tuning) -> Tuning:
-        """The likelier of two fits: one goes on from the `last`, and one has its inputs the other
-        way, if they can be warped, and its seed effect reopened."""
+        """The likelier of two fits: one goes on from the `last`. The other has its inputs the other
+        way, if they can be warped, and under noise starts afresh, since a term of the seed effect
+        that has shrunk has no gradient to grow by."""
         space, fits = self._history.space, []
         for afresh in (False, True)[: 1 + (self._noisy or can_warp(space))]:
             warped = last["warped"] != (afresh and can_warp(space))
             tuner = self._tuner(frame_of(space, warped))
             settings: Any = last.get("settings", tuner.centres)
-            settings = tuner.reopened(settings) if afresh else settings
+            settings = tuner.centres if afresh and self._noisy else settings
             settings = tuner.fit(settings, self._floors(tuner, settings)[1])
             depths, _, cost = self._floors(tuner, settings)
             fits.append((cost, {"settings": settings, "depths": depths, "warped": warped}))
@@ -216,11 +243,12 @@ class OutputModel:
         costs = np.log(fit.amplitudes + 1e-300) / 2 + np.log(transform.slope(values)).mean(axis=0)
         if self._noisy and self._of_mean:
             # A near floor would squeeze the rare large losses which decide the mean. A factor that
-            # is common to a seed's runs does less harm.
+            # is common to a seed's runs does no harm, if it is like those of other seeds.
             effects = (responses - fit.mean(with_seeds(runs[:, :-2]))) / transform.gain
-            same = runs[:, -1:] == runs[:, -1]
-            uneven = effects - same @ effects / same.sum(axis=1, keepdims=True)
-            squeezed = (abs(effects) > _MOST_EFFECT) | (abs(uneven) > _MOST_UNEVEN_EFFECT)
+            same, middle = runs[:, -1:] == runs[:, -1], np.median(effects, axis=0)
+            usual = FAR_OUT * np.median(abs(effects - middle), axis=0)
+            common = (same @ effects / same.sum(axis=1, keepdims=True) - middle).clip(-usual, usual)
+            squeezed = abs(effects - middle - common) > _MOST_EFFECT
             costs[squeezed.any(axis=0) & (depths < depths[0]).ravel()] = np.inf
         costs = (len(runs) - 1) * costs.reshape(depths.shape) - np.log(
             fit.whitener.diagonal()

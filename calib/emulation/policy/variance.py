@@ -40,26 +40,8 @@ class Errors:
         summed = self.variances[:, None] + bases.variances
         return np.sqrt(np.maximum(summed - 2 * self.covariance(bases), 0))
 
-
-class Preposterior:
-    """How far each of r possible runs would move q predictions, each less its base if any."""
-
-    def __init__(
-        self, targets: Errors, runs: Errors, nugget: Array, bases: Errors | None = None
-    ) -> None:
-        self._runs = runs
-        self._covariances = targets.covariance(runs) - (bases.covariance(runs) if bases else 0)
-        self._noise = nugget + _ROUNDING * (runs.whitened**2).sum(axis=1).max()
-        self._variances = runs.variances + self._noise
-
-    def alone(self) -> Array:
-        """(q, r): the standard deviation of the change."""
-        return abs(self._covariances) / np.sqrt(self._variances)
-
-    def paired(self, partner: int) -> Array:
-        """The same, if the run `partner` is made as well."""
-        deviation = np.sqrt(self._variances[partner])
-        first = self._covariances[:, [partner]] / deviation
-        shared = self._runs[[partner]].covariance(self._runs)[0] / deviation
-        left = np.maximum(self._variances - shared**2, self._noise)
-        return np.hypot(first, (self._covariances - first * shared) / np.sqrt(left))
+    def removed_by(self, runs: "Errors", nugget: Array, bases: "Errors | None" = None) -> Array:
+        """(q, runs): the variance that a run would remove, of each less its own base if any."""
+        covariances = self.covariance(runs) - (bases.covariance(runs) if bases else 0)
+        noise = nugget + _ROUNDING * (runs.whitened**2).sum(axis=1).max()
+        return covariances**2 / (runs.variances + noise)

@@ -4,13 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from calib.emulation.policy.output import OutputModel
+from calib.emulation.policy.output import FAR_OUT, MATERIAL, OutputModel
 from calib.methods.bayesian.initial_design import keeps_first_seed
 from calib.methods.visits import among
 from calib.records.history import History
 
 _LONGEST = 6  # longer blocks waste fewer runs on each seed's level, shorter ones see more seeds
-_UNUSUAL = 4  # times further from the mean
 
 Block = dict[str, Any]
 
@@ -29,18 +28,18 @@ def next_block(history: History, blocks: list[Block]) -> tuple[list[int], list[B
 
 
 def unusual_block(history: History, model: OutputModel, others: list[Block]) -> list[int]:
-    """The runs of a seed that strays far more than most, and than any which has filled a block.
+    """The runs of a seed that lies far higher than most, and than any which has filled a block.
 
     A rare loss would otherwise seem to strike only where it was met.
     """
     if history.deterministic is not False:
         return []
-    strays = abs((history.losses - model.centre) / model.unit - model.mean(history.points))
+    strays = model.strays()
     _, seed, counts = np.unique(history.seeds, return_inverse=True, return_counts=True)
-    known = strays[counts[seed] >= _LONGEST - 1].max(initial=np.median(strays))
+    known = strays[counts[seed] >= _LONGEST - 1].max(initial=np.median(abs(strays)))
     ids = np.sort(history.ids[seed == seed[strays.argmax()]]).tolist()
     is_open = any(block["ids"][0] == ids[0] for block in others)
-    is_unusual = strays.max() > _UNUSUAL * known
+    is_unusual = strays.max() > max(FAR_OUT * known, MATERIAL)
     return ids if is_unusual and not is_open and _is_telling(history, ids) else []
 
 

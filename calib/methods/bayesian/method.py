@@ -8,7 +8,6 @@ count of runs from which a surprising one may be repeated, `recheck`.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial.distance import cdist
 from scipy.special import ndtr, ndtri
 
 from calib.emulation.policy.emulator import CONFIDENCE, PolicyEmulator
@@ -19,8 +18,7 @@ from calib.methods.bayesian import repeats
 from calib.methods.bayesian.blocks import next_block, unusual_block
 from calib.methods.bayesian.front import Front, search_front
 from calib.methods.bayesian.initial_design import initial_point, is_initial
-from calib.methods.bayesian.knowledge_gradient import KnowledgeGradient
-from calib.methods.bayesian.search import hedged, lowest, poll, trust_region
+from calib.methods.bayesian.search import hedged, lowest, trust_region
 from calib.methods.bayesian.uncertainty_reduction import UncertaintyReduction
 from calib.methods.starting import far_point, tried
 from calib.methods.visits import among, shortfalls
@@ -30,12 +28,10 @@ from calib.problem.space.space import Space
 from calib.records.history import History
 from calib.support.arrays import Array
 
-_MARGIN = 1.5
 _RECHECK_GROWTH = 1.3
 _PROBE_EVERY = 9  # a failure by chance beside the optimum would otherwise rule it out for good
 _MOST_REVISITS = 8
-_AT_RANDOM = 1 / 3
-_SLACK = 3.0  # standard errors of room, with which a limit no longer binds
+_AT_RANDOM = 1 / 3  # of the runs that leave a block for a new seed
 _LOCAL = 0.5  # the share of runs that stay in a trust region
 _GLOBAL_RUNS = 16  # the first, which do not
 _DRAWS_TRIED = 4
@@ -87,7 +83,8 @@ class Bayesian(Method):
             means = (history.outcomes[:, : len(units)] - centres) / units
         reaches = front.reaches(means)[:, 0].min(axis=1)
         row = int(np.lexsort((-reaches, shortfalls(history, emulator), ~history.inside))[0])
-        if history.deterministic is False and not emulator.objectives[1:]:
+        is_noisy = history.deterministic is False
+        if is_noisy and not emulator.objectives[1:]:
             best = hedged(emulator, history.space, best)
         if history.inside[row] and (len(history.failed) or is_initial(history)):
             best = history.points[row]  # the emulator's own optimum is too much of a guess
@@ -100,6 +97,8 @@ class Bayesian(Method):
             int(rows[row]),
             bar,
             predict=emulator.predict,
+            spread=model.spread,
+            struck=model.struck_seeds() if is_noisy else 0,
             front=[
                 (x, np.array([m.estimate(x, 0) for m in emulator.objectives])) for x in champions
             ],
@@ -149,21 +148,21 @@ def _with_model(
         point = lowest(modelled, emulator, best, rng)
         if not among(point[None], tried(history))[0]:
             return _Choice(point, block, state)
-    region = _local_points(history, emulator, front, rng)
     anywhere = history.space.sample(rng, 256)
-    if emulator.objectives[1:] or (emulator.margins(best[None])[1] < _SLACK).any():
-        reduction = UncertaintyReduction(modelled, emulator, front, region, rng)
-        points, block, replicate = _by_reduction(history, emulator, reduction, best, block)
-    elif state["revisits"] < _MOST_REVISITS and (
+    if state["revisits"] < _MOST_REVISITS and (
         ids := unusual_block(modelled, emulator.objectives[0], state["blocks"])
     ):
         points, block, state = anywhere, ids, state | {"revisits": state["revisits"] + 1}
     else:
-        gradient = KnowledgeGradient(modelled, emulator, best, region, rng)
-        points, block = _by_gradient(history, gradient, block, rng)
-    # Without noise, or beside failures, only a point that was run can be trusted in the end.
-    cautious = history.deterministic is not False or len(modelled.failed)
-    if history.remaining == 1 or (cautious and history.asked % 3 == 0):
+        region = _local_points(history, emulator, front, rng)
+        reduction = UncertaintyReduction(modelled, emulator, front, region, rng)
+        points, shared, replicate = _by_reduction(history, emulator, reduction, best, block)
+        # The model may have the seed effect's shape wrong, and ask only where it is right.
+        is_alone = not emulator.limits and not emulator.objectives[1:]
+        if block and not shared and is_alone and rng.random() < _AT_RANDOM:
+            points = reduction.at_random
+        block = shared
+    if history.remaining == 1:  # without noise, or beside failures, best must be a run
         points = np.vstack([best, points])
     point = _first_new(np.vstack([points, anywhere]), history, modelled, block)
     return _Choice(point, block, state, replicate)
@@ -207,27 +206,7 @@ def _local_points(
         return None
     if any(isinstance(limit, EventLimit) for limit in emulator.limits):
         return None  # where it is safe, a yes or no tells next to nothing
-    if history.deterministic is False or emulator.objectives[1:]:
-        return trust_region(space, frame, front.points, rng)
-    return None if space.lattice.all() else poll(space, frame, front.points[0], rng)
-
-
-def _by_gradient(
-    history: History, gradient: KnowledgeGradient, block: list[int], rng: np.random.Generator
-) -> tuple[Array, list[int]]:
-    """Points to run, the most instructive first, and the block to run them in."""
-    if not block:
-        return gradient.ranked_to_open(), block
-    seed = history.seeds[history.ids == block[0]][0]
-    # The second seed's block is what shows how far seeds disagree about differences.
-    if history.deterministic is False and len(np.unique(history.seeds)) > 2:
-        if not gradient.sharing_pays(seed):
-            # The model may have the seed effect's shape wrong, and ask only where it is right.
-            at_random = rng.random() < _AT_RANDOM
-            return (gradient.at_random if at_random else gradient.ranked_to_open()), []
-        if len(block) > 1 and gradient.is_settled():  # only an unusual seed can still surprise
-            return gradient.ranked_to_open(), []
-    return gradient.ranked(seed), block
+    return trust_region(space, frame, front.points, rng)
 
 
 def _by_reduction(
@@ -237,12 +216,20 @@ def _by_reduction(
     best: Array,
     block: list[int],
 ) -> tuple[Array, list[int], int | None]:
-    """Likewise, under a new seed, the block's, or one whose draw decides a limit's chance."""
+    """Points to run, the most instructive first, and the block or the replicate to run them in.
+
+    The seed is a new one, the block's, or one whose draw decides a limit's chance.
+    """
     draws = history.draws
     options: list[tuple[float, list[int], int | None]]
     options = [(draws.seed(history.asked) if draws else UNUSED_SEED, [], None)]
     if block and not any(isinstance(limit, EventLimit) for limit in emulator.limits):
         options.append((history.seeds[history.ids == block[0]][0], block, None))
+        # The second seed's block is what shows how far seeds disagree about differences.
+        if history.deterministic is not False or len(np.unique(history.seeds)) <= 2:
+            del options[0]
+        elif len(block) > 1 and reduction.is_settled:  # only an unusual seed can still surprise
+            del options[1]
     chances = [limit for limit in emulator.limits if isinstance(limit, ChanceLimit)]
     if draws and chances and history.asked % 3:  # the other runs keep the draws representative
         spare = draws.spare(history.asked).tolist()
@@ -257,19 +244,9 @@ def _by_reduction(
 def _first_new(
     points: Array, history: History, modelled: History, block: list[int]
 ) -> Array | None:
-    points = points[np.argsort(_near_failure(points, modelled), kind="stable")]
     if history.deterministic is not False:
         new = ~among(points, tried(history))
         if new.any() or history.deterministic:
             return points[new.argmax()] if new.any() or len(history.pending) else None
     in_block = history.points[np.isin(history.ids, block)]
     return points[among(points, np.vstack([history.pending, in_block, modelled.failed])).argmin()]
-
-
-def _near_failure(points: Array, history: History) -> Array:
-    """`Feasibility` puts a boundary midway, where half the runs would be lost. This keeps back."""
-    failed, usable = (
-        cdist(points, runs[-1000:]).min(axis=1, initial=np.inf)
-        for runs in (history.failed, history.points)
-    )
-    return failed < _MARGIN * usable

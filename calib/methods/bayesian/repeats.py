@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from calib.emulation.policy.emulator import PolicyEmulator
+from calib.emulation.policy.limits import MeanLimit
 from calib.methods.bayesian.initial_design import keeps_first_seed
 from calib.methods.visits import among, shortfalls, without_extremes
 from calib.problem.goals.objective import Objective
@@ -38,8 +39,10 @@ def for_surprise(history: History, emulator: PolicyEmulator) -> Array | None:
     if any(len(np.unique(values)) == 2 for values in limited.T):  # the best may be a narrow escape
         row = np.lexsort((history.losses, shortfalls(history, emulator), ~history.inside))[0]
         return _unless_running(history, row)
-    models = emulator.objectives + [getattr(limit, "model", None) for limit in emulator.limits]
-    rows = [row for model in models if model and (row := model.surprising_row()) is not None]
+    # A struck run seldom recurs, whereas its spared neighbour, which seems as far out, mostly does.
+    rows = [row for model in emulator.objectives for row in model.surprising_rows(1)]
+    for fitted, (_, limit) in zip(emulator.limits, goal.limits, strict=True):
+        rows += [*fitted.model.surprising_rows(limit.sign)] if isinstance(fitted, MeanLimit) else []
     rows = [row for row in rows if len(history.rows_at(history.points[row])) == 1]
     return _unless_running(history, rows[0]) if rows else None
 

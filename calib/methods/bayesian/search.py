@@ -18,7 +18,6 @@ _HSAGA = Settings(generations=8)  # it starts from the last search's end, so a f
 _STEP = 1e-4  # of central differences; the kernel's sums are too rough for a smaller one
 _REACH = 0.15  # of the ranges: half the width of a trust region, to within a factor of two
 _IN_REGION = 192
-_POLL_STEPS = 0.01, 0.2  # of the ranges: below these the model's own steps are good enough
 _HEDGE = 0.5  # standard errors; more would hold plans back from a distant optimum
 _INSIDE = 0.01  # standard errors, so that the solver's tolerance still leaves a point safe
 
@@ -40,18 +39,10 @@ def trust_region(
     return points if len(points) > _IN_REGION // 8 else None
 
 
-def poll(space: Space, frame: Frame, centre: Array, rng: np.random.Generator) -> Array:
-    """Steps of one length along each axis, both ways, as in a pattern search."""
-    length = np.exp(rng.uniform(*np.log(_POLL_STEPS)))
-    axes = rng.permutation(np.diag(length / frame.unit))[: _IN_REGION // 2]
-    steps = np.vstack([axes, -axes])
-    return space.snap(frame.points(np.clip(frame.inputs(centre) + steps, *frame.bounds)))
-
-
 def hedged(emulator: PolicyEmulator, space: Space, best: Array) -> Array:
     """`best`, drawn back towards the start as far as its lead over the start is in doubt."""
     path = space.snap(np.linspace(best, space.origin, 33))
-    means, scales, errors = emulator.objectives[0].predict(path)
+    means, scales, errors = emulator.objectives[0].with_errors(path)
     bounds = means + _HEDGE * scales * errors.of_differences(errors[-1:])[:, 0]
     return path[np.lexsort((bounds, emulator.shortfall(path)))[0]]
 
@@ -63,7 +54,7 @@ def lowest(
 
     def cost(points: Array) -> Array:
         shortfall = emulator.shortfall(points)
-        return np.where(shortfall > 0, 1e100 * (1 + shortfall), model.mean(points))
+        return np.where(shortfall > 0, 1e100 * (1 + shortfall), model.total(points))
 
     space, model = history.space, emulator.objectives[0]
     known = space.snap(np.vstack([start, history.points[-1000:]]))
@@ -110,5 +101,5 @@ def _descend(emulator: PolicyEmulator, point: Array, fixed: Array) -> Array:
             "jac": lambda at: with_gradient(at, safety, 100 * _STEP)[1],
         }
         how = {"method": "SLSQP", "constraints": limit, "options": {"maxiter": 12}}
-    found = minimize(with_gradient, start, (model.mean, _STEP), jac=True, bounds=bounds, **how).x
+    found = minimize(with_gradient, start, (model.total, _STEP), jac=True, bounds=bounds, **how).x
     return np.where(fixed | np.isnan(found), point, frame.points(found))

@@ -1,8 +1,10 @@
-"""Which run tells most when limits bind, or when there are several objectives.
+"""Which run tells most, and under which seed.
 
 Rivals are points that may beat a champion of the front, each weighted by its expected improvement
 and its chance of meeting the limits. A run counts for the share of their predictive variance that
 it removes, in whichever objective or limit leaves them in doubt: stepwise uncertainty reduction.
+It stands in for the knowledge gradient (Frazier et al. 2009), whose strict one-step value all but
+vanishes when one noisy run cannot overturn a choice.
 """
 
 import numpy as np
@@ -17,6 +19,9 @@ from calib.support.arrays import Array
 from surrogates.improvement import expected_improvement
 
 _RIVALS = 48
+_SPREAD_OUT = 128
+_NEAR = 256, 0.7  # how many candidates lie about the front, and the largest step to one
+_SETTLED = 0.001  # in usual excesses: no rival anywhere is expected to gain more
 _SURE = 6.0  # standard errors; beyond them all weights would vanish together
 
 
@@ -36,17 +41,14 @@ class UncertaintyReduction:
         self._bases = [model.errors(model.inputs(front.points)) for model in emulator.objectives]
         self._records = front.reaches(emulator.means(front.points)).min(axis=2).diagonal()
         frame = emulator.objectives[0].frame
-        spread = anywhere(space, frame, 128, rng) if region is None else region
-        self._rivals = np.vstack([spread, front.points])
-        if region is not None:
-            self._choose_rivals(self._rivals)
-        for largest in (0.5, 0.2, 0.05) if region is None else ():
-            centres = np.vstack([self._rivals, front.points])[:: -1 if largest == 0.5 else 1]
-            near = neighbours(space, centres[: max(len(front.points), 12)], 128, largest, rng)
-            self._choose_rivals(np.unique(np.vstack([self._rivals, near]), axis=0))
-        runs = np.unique(np.vstack([self._rivals, front.points, spread[:48]]), axis=0)
+        spread = anywhere(space, frame, _SPREAD_OUT, rng) if region is None else region
+        near = neighbours(space, front.points, *_NEAR, rng) if region is None else spread[:0]
+        self._choose_rivals(np.unique(np.vstack([spread, near, front.points]), axis=0))
+        self.is_settled = region is None and self._weights.max() < _SETTLED
+        runs = np.unique(np.vstack([self._rivals, front.points, spread[:_RIVALS]]), axis=0)
         shortfall = emulator.feasibility.shortfall(runs)
         self.runs = runs[shortfall == shortfall.min()]
+        self.at_random = spread[np.argsort(emulator.feasibility.shortfall(spread), kind="stable")]
 
     def gains(self, seed: float) -> Array:
         """Of each of the `runs`, under `seed`."""
@@ -54,8 +56,8 @@ class UncertaintyReduction:
         for at, model in enumerate(emulator.objectives):
             if (own := self._binding == at).any():
                 rivals, champions = (errors[own] for errors in self._errors[at])
-                changes = model.preposterior(rivals, self.runs, seed, champions).alone()
-                removed = np.minimum((changes / self._spreads[own, None]) ** 2, 1)
+                removed = model.removed(rivals, self.runs, seed, champions)
+                removed = np.minimum(removed / self._spreads[own, None] ** 2, 1)
                 shares[own] = self._doubts[own, :1] * removed
         for at, limit in enumerate(emulator.limits, 1):
             shares += self._doubts[:, [at]] * limit.shares(self._rivals, self.runs, seed)
@@ -63,7 +65,7 @@ class UncertaintyReduction:
 
     def _choose_rivals(self, points: Array) -> None:
         emulator, front, count = self._emulator, self._front, len(self._front.points)
-        predictions = [model.predict(points) for model in emulator.objectives]
+        predictions = [model.with_errors(points) for model in emulator.objectives]
         means, scales = np.transpose([prediction[:2] for prediction in predictions], (1, 2, 0))
         both = [(one[2], bases) for one, bases in zip(predictions, self._bases, strict=True)]
         spreads = np.dstack([own.of_differences(bases) for own, bases in both])
