@@ -21,6 +21,7 @@ _ITERATIONS = 3
 _MOST_RUNS = 500
 _MOST_NUMBERS = 15_000_000  # runs times observations
 _TUNED_SUMMARIES = 20
+_NOISE_REACH = 4  # standard deviations, by which a run's own fit may differ from its mean's
 
 
 class SummaryModel:
@@ -51,13 +52,12 @@ class SummaryModel:
         self.mode = self.points[squares.argmin()]
         self._fit(self.space.dimension * squares / max(np.quantile(squares, 0.2), 1e-8))
         for _ in range(_ITERATIONS - 1):
-            # By the emulator, as a run's own fit is partly noise.
-            squares = self.summaries.expected_chi_square(self.points)
-            scores = self.summaries.of(self.features.values)[:, :_TUNED_SUMMARIES]
+            scores = self.summaries.of(self.features.values)
+            squares = self._chi_squares(scores)
             if len(self._target.scores):
                 outcomes, noise = self.outcomes()
                 self._learn_settings(*self.linearise(outcomes), np.sqrt(noise))
-            self._fit(squares, scores)
+            self._fit(squares, scores[:, :_TUNED_SUMMARIES])
 
     @property
     def temperature(self) -> float:
@@ -115,6 +115,13 @@ class SummaryModel:
         self.summaries = Summaries(local, features, whiten, known, own, self.varies)
         self.mode = self.summaries.mode(self.space, near.points)
         self._allow_for_misfit(*self.linearise(emulator), errors)
+
+    def _chi_squares(self, scores: Array) -> Array:
+        """Of each run: the emulator's, as its own is partly noise, unless those two conflict."""
+        distance = np.sqrt(self.summaries.chi_square(scores))
+        noise = np.sqrt(scores.shape[1]) + _NOISE_REACH
+        bounds = np.maximum(distance - noise, 0) ** 2, (distance + noise) ** 2
+        return self.summaries.expected_chi_square(self.points).clip(*bounds)
 
     def _allow_for_misfit(self, residuals: Array, jacobian: Array, errors: Array) -> None:
         summaries, local, whiten = self.summaries, self.local, self.summaries.whiten

@@ -48,7 +48,7 @@ class Summaries:
         self.whiten, dimension = whiten, local.near.points.shape[1]
         axes = leading_axes(whiten(features), local.trust, 3 * dimension + 20)
         projection = whiten.pull_back(axes)
-        kept = _informative(local, features @ projection.T)
+        kept = _informative(local, features @ projection.T, features.shape[1] > len(features))
         self.axes, self._projection = axes[kept], projection[kept]
         self._dispersion = Dispersion(local, features, features @ self._projection.T, whiten, own)
         self.emulator = noisy = local.given(self.of(features), own_noise=True)
@@ -109,17 +109,19 @@ class _Squares:
         return residuals @ jacobian + scores * slopes * stretch, jacobian, (slopes * stretch) ** 2
 
 
-def _informative(local: LocalEmulator, scores: Array) -> Array:
+def _informative(local: LocalEmulator, scores: Array, wide: bool) -> Array:
     """Which principal components vary with the parameters. At least one is taken to.
 
-    Those after the first d may be single runs' noise, which the process can follow but never
-    predict. Such a summary would draw the fit to where the simulator is quiet.
+    In a `wide` table, of more features than runs, those after the first d may be single runs'
+    noise. The process can follow that but never predict it, and the fit would be drawn to where
+    the simulator is quiet.
     """
     near, process = local.near, local.process.given(scores, own_noise=True)
     signal, dimension = near.variance(process.covariance @ process.weights), near.points.shape[1]
-    skill = 1 - near.average(process.held_out_errors() ** 2) / (near.variance(scores) + 1e-300)
     kept = signal >= _LEAST_SIGNAL
-    kept[dimension:] &= skill[dimension:] > _LEAST_SKILL
+    if wide:
+        unexplained = near.average(process.held_out_errors() ** 2)
+        kept[dimension:] &= (unexplained < (1 - _LEAST_SKILL) * near.variance(scores))[dimension:]
     kept[signal.argmax()] |= not kept.any()
     return kept
 
