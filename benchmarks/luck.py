@@ -7,20 +7,22 @@ seed's luck, so its true mean is an integral that needs no search.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.optimize import minimize
 from scipy.special import expit, lambertw, ndtri
-from scipy.stats import qmc
+from scipy.stats import qmc, t
 
 import calib
 from benchmarks.common import cached
+from calib.report.policy import is_struck
 from calib.support.arrays import Array
 from surrogates import GaussianProcess
 from surrogates.improvement import expected_improvement
 
-BUDGET, STUDIES = 60, 12
+BUDGET, STUDIES = 60, 20
 _LUCK = qmc.Sobol(6, seed=0).random(4096).T
 
 
@@ -88,13 +90,12 @@ class Problem:
         own = np.random.default_rng([seed, int(1e9 * x.sum())]).normal(0, self.scatter)
         return float(self.function(x, luck) + own)
 
+    def mean(self, x: Array) -> float:
+        return float(self.function(x, _LUCK).mean())
+
     def regrets(self, points: list[list[float]]) -> Array:
         """In per cent of the regret of a point drawn at random."""
-
-        def mean(x: Array) -> float:
-            return float(self.function(x, _LUCK).mean())
-
-        anywhere = qmc.Sobol(self.dimension, seed=0).random(256)
+        mean, anywhere = self.mean, qmc.Sobol(self.dimension, seed=0).random(256)
         means, bounds = [mean(x) for x in anywhere], [(0, 1)] * self.dimension
         lowest = minimize(mean, anywhere[np.argmin(means)], method="Powell", bounds=bounds).fun
         excess = np.array([mean(np.array(x)) for x in points]) - lowest
@@ -114,7 +115,8 @@ PROBLEMS = {
 }
 
 
-def default(problem: Problem, seed: int) -> list[float]:
+def default(problem: Problem, seed: int) -> dict[str, Any]:
+    """The plan, whether Student's 95% interval holds its true mean, and whether it is doubted."""
     plan = calib.minimize(
         problem.run,
         {"x": calib.Real(0, 1, size=problem.dimension)},
@@ -124,10 +126,13 @@ def default(problem: Problem, seed: int) -> list[float]:
         store=":memory:",
         progress=False,
     )
-    return plan.best["x"].tolist()
+    verdict, miss = plan.verdict, abs(plan.loss - problem.mean(plan.best["x"]))
+    assert verdict is not None
+    covered = miss <= t.ppf(0.975, len(verdict.runs) - 1) * (verdict.error or 0)
+    return {"x": plan.best["x"].tolist(), "covered": bool(covered), "doubted": is_struck(plan)}
 
 
-def plain_process(problem: Problem, seed: int) -> list[float]:
+def plain_process(problem: Problem, seed: int) -> dict[str, Any]:
     """Expected improvement with a new seed for each run, and no runs spent on confirmation."""
     rng, dimension = np.random.default_rng(seed), problem.dimension
     points = qmc.LatinHypercube(dimension, seed=seed).random(10)
@@ -140,7 +145,7 @@ def plain_process(problem: Problem, seed: int) -> list[float]:
         candidates = np.vstack([points, near.clip(0, 1), rng.random((256, dimension))])
         means, spreads = model.predict(candidates, return_std=True)
         if len(points) == BUDGET:
-            return candidates[means.argmin()].tolist()
+            return {"x": candidates[means.argmin()].tolist()}
         doubts = np.sqrt(np.maximum(spreads**2 - model.noise_std_**2, 0))
         gains = expected_improvement(means, doubts, fitted.min())
         points = np.vstack([points, candidates[gains.argmax()]])
@@ -149,12 +154,15 @@ def plain_process(problem: Problem, seed: int) -> list[float]:
 def main() -> None:
     print(f"Mean (median) regret over {STUDIES} studies of {BUDGET} runs, in % of a random point's")
     for name, problem in PROBLEMS.items():
-        print(f"{name:15} d={problem.dimension}", end="")
+        (start,) = problem.regrets([[0.5] * problem.dimension])
+        print(f"{name:15} d={problem.dimension}  start {start:6.2f}", end="")
         for search in (default, plain_process):
-            key = f"luck/{name} {search.__name__}"
+            key = f"luck/{search.__name__}/{name}"
             found = [cached(f"{key} {n}", partial(search, problem, n)) for n in range(STUDIES)]
-            regrets = problem.regrets(found)
+            regrets = problem.regrets([one["x"] for one in found])
             print(f"  {search.__name__} {regrets.mean():6.2f} ({np.median(regrets):5.2f})", end="")
+            for what in sorted(found[0].keys() - {"x"}):
+                print(f"  {what} {sum(one[what] for one in found):2}", end="")
         print(flush=True)
 
 

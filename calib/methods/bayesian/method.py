@@ -32,6 +32,7 @@ _RECHECK_GROWTH = 1.3
 _PROBE_EVERY = 9  # a failure by chance beside the optimum would otherwise rule it out for good
 _MOST_REVISITS = 8
 _AT_RANDOM = 1 / 3  # of the runs that leave a block for a new seed
+_SLACK = 3.0  # standard errors of room, with which a limit no longer binds
 _LOCAL = 0.5  # the share of runs that stay in a trust region
 _GLOBAL_RUNS = 16  # the first, which do not
 _DRAWS_TRIED = 4
@@ -149,17 +150,17 @@ def _with_model(
         if not among(point[None], tried(history))[0]:
             return _Choice(point, block, state)
     anywhere = history.space.sample(rng, 256)
-    if state["revisits"] < _MOST_REVISITS and (
-        ids := unusual_block(modelled, emulator.objectives[0], state["blocks"])
-    ):
+    # Runs at random points are spared only where neither a front nor a limit needs them.
+    is_free = not emulator.objectives[1:] and (emulator.margins(best[None])[1] > _SLACK).all()
+    may_revisit = is_free and state["revisits"] < _MOST_REVISITS
+    if may_revisit and (ids := unusual_block(modelled, emulator.objectives[0], state["blocks"])):
         points, block, state = anywhere, ids, state | {"revisits": state["revisits"] + 1}
     else:
         region = _local_points(history, emulator, front, rng)
         reduction = UncertaintyReduction(modelled, emulator, front, region, rng)
         points, shared, replicate = _by_reduction(history, emulator, reduction, best, block)
         # The model may have the seed effect's shape wrong, and ask only where it is right.
-        is_alone = not emulator.limits and not emulator.objectives[1:]
-        if block and not shared and is_alone and rng.random() < _AT_RANDOM:
+        if block and not shared and is_free and rng.random() < _AT_RANDOM:
             points = reduction.at_random
         block = shared
     if history.remaining == 1:  # without noise, or beside failures, best must be a run

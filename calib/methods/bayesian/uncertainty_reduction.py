@@ -8,7 +8,7 @@ vanishes when one noisy run cannot overturn a choice.
 """
 
 import numpy as np
-from scipy.special import log_ndtr, ndtr, ndtri
+from scipy.special import exprel, log_ndtr, ndtr, ndtri
 
 from calib.emulation.policy.emulator import PolicyEmulator
 from calib.methods.bayesian.front import Front
@@ -19,8 +19,8 @@ from calib.support.arrays import Array
 from surrogates.improvement import expected_improvement
 
 _RIVALS = 48
-_SPREAD_OUT = 128
-_NEAR = 256, 0.7  # how many candidates lie about the front, and the largest step to one
+_CANDIDATES = 128  # in each round
+_REACHES = 0.5, 0.2, 0.05  # of the rounds that close in on the rivals
 _SETTLED = 0.001  # in usual excesses: no rival anywhere is expected to gain more
 _SURE = 6.0  # standard errors; beyond them all weights would vanish together
 
@@ -38,12 +38,19 @@ class UncertaintyReduction:
     ) -> None:
         self._emulator, self._front, space = emulator, front, history.space
         self._has_plan = emulator.shortfall(front.points[:1])[0] == 0
-        self._bases = [model.errors(model.inputs(front.points)) for model in emulator.objectives]
-        self._records = front.reaches(emulator.means(front.points)).min(axis=2).diagonal()
+        at_front = [model.with_errors(front.points) for model in emulator.objectives]
+        means, self._scales = np.transpose([one[:2] for one in at_front], (1, 2, 0))
+        self._bases = [one[2] for one in at_front]
+        self._records = front.reaches(means).min(axis=2).diagonal()
         frame = emulator.objectives[0].frame
-        spread = anywhere(space, frame, _SPREAD_OUT, rng) if region is None else region
-        near = neighbours(space, front.points, *_NEAR, rng) if region is None else spread[:0]
-        self._choose_rivals(np.unique(np.vstack([spread, near, front.points]), axis=0))
+        spread = anywhere(space, frame, _CANDIDATES, rng) if region is None else region
+        self._rivals = np.vstack([front.points, spread])
+        if region is not None:
+            self._choose_rivals(self._rivals)
+        for largest in _REACHES if region is None else ():
+            centres = self._rivals[: max(len(front.points), _RIVALS // 4)]
+            near = neighbours(space, centres, _CANDIDATES, largest, rng)
+            self._choose_rivals(np.unique(np.vstack([self._rivals, near]), axis=0))
         self.is_settled = region is None and self._weights.max() < _SETTLED
         runs = np.unique(np.vstack([self._rivals, front.points, spread[:_RIVALS]]), axis=0)
         shortfall = emulator.feasibility.shortfall(runs)
@@ -71,8 +78,11 @@ class UncertaintyReduction:
         spreads = np.dstack([own.of_differences(bases) for own, bases in both])
         reaches = front.reaches(means)
         binding = reaches.argmin(axis=2)
+        # Errors are normal on a model's own scale, where the champion's slope gives them their size.
+        # Dividing a lead by the logarithmic mean of the two slopes takes it there.
         leads = reaches.min(axis=2) - self._records
-        errors = _along(spreads * scales[:, None] / front.directions, binding) + 1e-100
+        leads /= _along(exprel(np.log(scales[:, None] / self._scales)), binding)
+        errors = _along(spreads * self._scales / front.directions, binding) + 1e-100
         gains = expected_improvement(-leads, errors, 0) * abs(self._records) ** (means.shape[1] - 1)
         margins = emulator.margins(points)[1].clip(-_SURE, _SURE) - ndtri(emulator.confidence)
         chances = np.exp(
