@@ -78,7 +78,7 @@ class UncertaintyReduction:
         spreads = np.dstack([own.of_differences(bases) for own, bases in both])
         reaches = front.reaches(means)
         binding = reaches.argmin(axis=2)
-        # Errors are normal on a model's own scale, where the champion's slope gives them their size.
+        # Errors are normal on a model's own scale, where the champion's slope sizes them.
         # Dividing a lead by the logarithmic mean of the two slopes takes it there.
         leads = reaches.min(axis=2) - self._records
         leads /= _along(exprel(np.log(scales[:, None] / self._scales)), binding)
