@@ -23,6 +23,7 @@ from surrogates import GaussianProcess
 from surrogates.improvement import expected_improvement
 
 BUDGET, STUDIES = 60, 20
+_LEAST = 0.5  # a smaller difference in regret does not count
 _LUCK = qmc.Sobol(6, seed=0).random(4096).T
 
 
@@ -161,6 +162,7 @@ def main() -> None:
             found = [cached(f"{key} {n}", partial(search, problem, n)) for n in range(STUDIES)]
             regrets = problem.regrets([one["x"] for one in found])
             print(f"  {search.__name__} {regrets.mean():6.2f} ({np.median(regrets):5.2f})", end="")
+            print(f"  above the start {(regrets > start + _LEAST).sum():2}", end="")
             for what in sorted(found[0].keys() - {"x"}):
                 print(f"  {what} {sum(one[what] for one in found):2}", end="")
         print(flush=True)

@@ -148,6 +148,11 @@ class OutputModel(Emulator):
         (deviation,) = self._deviations(point[None])
         return float(self.unit * deviation * (deviation > _EXACT))
 
+    def is_own_noise(self, point: Array) -> bool:
+        """Whether a run's own noise outweighs its seed's effect, so that sharing gains little."""
+        effect, nugget = self._noise(point[None])
+        return bool(effect[0] < nugget[0])
+
     def strays(self) -> Array:
         """How far each run of the history lies above the mean, less the median of that."""
         values = (self._parts.sum(axis=1) - self.centre) / self.unit

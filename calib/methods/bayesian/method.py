@@ -158,6 +158,9 @@ def _with_model(
     else:
         region = _local_points(history, emulator, front, rng)
         reduction = UncertaintyReduction(modelled, emulator, front, region, rng)
+        # Once the second seed's block shows that sharing gains little, new ones may meet a loss.
+        is_idle = is_free and emulator.objectives[0].is_own_noise(best)
+        block = [] if is_idle and _has_compared_seeds(history) else block
         points, shared, replicate = _by_reduction(history, emulator, reduction, best, block)
         # The model may have the seed effect's shape wrong, and ask only where it is right.
         if block and not shared and is_free and rng.random() < _AT_RANDOM:
@@ -226,8 +229,7 @@ def _by_reduction(
     options = [(draws.seed(history.asked) if draws else UNUSED_SEED, [], None)]
     if block and not any(isinstance(limit, EventLimit) for limit in emulator.limits):
         options.append((history.seeds[history.ids == block[0]][0], block, None))
-        # The second seed's block is what shows how far seeds disagree about differences.
-        if history.deterministic is not False or len(np.unique(history.seeds)) <= 2:
+        if not _has_compared_seeds(history):
             del options[0]
         elif len(block) > 1 and reduction.is_settled:  # only an unusual seed can still surprise
             del options[1]
@@ -240,6 +242,11 @@ def _by_reduction(
     gains = np.array([reduction.gains(seed) for seed, _, _ in options])
     chosen = gains.max(axis=1).argmax()
     return reduction.runs[np.argsort(-gains[chosen], kind="stable")], *options[chosen][1:]
+
+
+def _has_compared_seeds(history: History) -> bool:
+    """The second seed's block is what shows how far seeds disagree about differences."""
+    return history.deterministic is False and len(np.unique(history.seeds)) > 2
 
 
 def _first_new(
