@@ -41,9 +41,7 @@ def sparse_mean(fit: Posterior, centre: Array) -> tuple[Posterior, SparseMean] |
     """A mean at `centre`, after the process of what it leaves; or None if slopes are not sparse."""
     (runs, inputs), outputs = fit.inputs.shape, len(fit.amplitudes)
     affordable = outputs <= _MOST_OUTPUTS and inputs * outputs <= _MOST_SLOPES
-    # Few outputs are matched within the span of about as many runs, with no need to guess.
-    needed = inputs >= _FEWEST_PARAMETERS and outputs >= min(2 * runs, inputs)
-    if runs < 4 or not (needed and affordable):
+    if runs < 4 or inputs < _FEWEST_PARAMETERS or not affordable:
         return None
     slope_sizes, sizes = np.sqrt(fit.kernel.gradient_variance()), np.sqrt(fit.amplitudes) + 1e-150
     design = fit.whitener @ (fit.kernel.with_gradient(centre, fit.inputs)[1] / slope_sizes)

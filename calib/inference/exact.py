@@ -129,15 +129,7 @@ class ExactLikelihood(Likelihood):
     def _find_mode(self) -> None:
         frame, rng = self.emulator.frame, np.random.default_rng(0)
         squares = EmulatedTarget(self.emulator, self.target, self.feasibility, _VARIANCE_PENALTY)
-        at = lowest(
-            squares,
-            self._space,
-            frame,
-            frame.inputs(self.mode[None]),
-            *frame.bounds,
-            rng,
-            precise=True,
-        )
+        at = lowest(squares, self._space, frame, frame.inputs(self.mode[None]), rng, precise=True)
         self.mode = self._space.snap(frame.points(at)[None])[0]
         self.outcome, jacobian = self.slopes(self.mode)
         self._settings = Settings(self.target, self.outcome, jacobian)

@@ -106,25 +106,19 @@ def lowest(
     space: Space,
     frame: Frame,
     starts: Array,
-    low: Array,
-    high: Array,
     rng: np.random.Generator,
     precise: bool = False,
 ) -> Array:
-    """The input of an allowed point where `squares` is lowest in a box, from the best start."""
+    """The input of an allowed point where `squares` is lowest, from the best start."""
+    low, high = frame.bounds
     starts = np.clip(starts, low, high)
     at = descend(squares, starts[squares(starts).argmin()], low, high, precise)[0]
     if space.lattice.any():
-        at = _on_lattice(squares, space, frame, at, low, high, rng)
+        at = _on_lattice(squares, space, frame, at, rng)
     if space.region is None or space.allows(frame.points(at)[None])[0]:
         return at
-
-    def cost(points: Array) -> Array:
-        inputs = frame.inputs(points)
-        beyond = abs(inputs - inputs.clip(low, high)).sum(axis=1)
-        return np.where(beyond > 1e-9, 1e100 * (1 + beyond), squares(inputs))
-
-    return frame.inputs(space.region.lowest(cost, frame.points(at), rng))
+    point = space.region.lowest(lambda points: squares(frame.inputs(points)), frame.points(at), rng)
+    return frame.inputs(point)
 
 
 def _on_lattice(
@@ -132,8 +126,6 @@ def _on_lattice(
     space: Space,
     frame: Frame,
     at: Array,
-    low: Array,
-    high: Array,
     rng: np.random.Generator,
 ) -> Array:
     """Try the nearest whole values and each choice, and let the other parameters make up for it."""
@@ -145,5 +137,6 @@ def _on_lattice(
     if space.choices:
         others = frame.inputs(space.alternatives(frame.points(starts[0])))
         starts = np.vstack([starts, others[np.argsort(squares(others))[:_MOST_ALTERNATIVES]]])
-    found = [descend(squares, one, *np.where(space.lattice, one, [low, high])) for one in starts]
+    bounds = frame.bounds
+    found = [descend(squares, one, *np.where(space.lattice, one, bounds)) for one in starts]
     return min(found, key=lambda pair: pair[1])[0]

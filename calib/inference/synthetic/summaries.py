@@ -84,7 +84,7 @@ class Summaries:
         """Of the prior times the likelihood of the mean summaries, under the usual noise."""
         frame, rng = self.emulator.frame, np.random.default_rng(0)
         starts = frame.inputs(starts.clip(1e-3 * ~wide_ranges(space), 1 - 1e-3))
-        at = lowest(_Squares(self, space), space, frame, starts, *frame.bounds, rng)
+        at = lowest(_Squares(self, space), space, frame, starts, rng)
         return space.snap(frame.points(at)[None])[0]
 
 

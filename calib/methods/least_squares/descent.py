@@ -1,23 +1,23 @@
-"""Which runs the emulator learns from, and the trust region in which it is believed.
+"""Which runs the emulator learns from.
 
 A noisy simulator gets one model of the whole cube from its latest runs, because choosing runs by
 their own loss would choose their noise. A deterministic one can be followed far more closely: the
 model zooms in on the best runs, and a descent that has converged gives way to a restart.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields
 from typing import Self
 
 import numpy as np
 
 from calib.emulation.region import Region, capacity
+from calib.methods.base import State
 from calib.records.history import History
 from calib.support.arrays import Array
 
 # Runs in a local model, for each parameter and one more. Few parameters can afford runs for their
 # curvature; many gain more by dropping the far runs soon.
 _LOCAL_RUNS = (20, 120), (4.0, 1.6)
-_RADII = 1e-3, 16.0
 # The relative gain that counts as headway: in the best basin so far, and in one that must overtake.
 _HEADWAY = 1e-5, 0.02
 _PATIENCE = 3  # in rounds, of a run for each worker or for each parameter and one more
@@ -31,21 +31,16 @@ class Descent:
     """
 
     first: int = 0  # the id of its first run
-    seen: int = 0  # rows of the history that have updated the radius
-    radius: float = 1.0  # half the side of the trust region, in the best runs' spread
+    seen: int = 0  # rows of the history that its latest emulator knew of
     workers: int = 1  # the most runs under way at once, before its latest emulator
+
+    @classmethod
+    def of(cls, state: State) -> Self:
+        stored = state.get("descent", {})
+        return cls(**{one.name: stored.get(one.name, one.default) for one in fields(cls)})
 
     def rows(self, history: History) -> Array:
         return np.flatnonzero(history.ids >= self.first)
-
-    def updated(self, history: History, values: Array) -> Self:
-        """With the runs that have finished since it was stored."""
-        rows, kept, radius = self._inside(history), _local_runs(history, self.workers), self.radius
-        old, new = values[rows[rows < self.seen]], values[rows[rows >= self.seen]]
-        if len(old) > kept and len(new):
-            radius *= 2 if new.min() < old.min() else 1
-            radius /= 2 if new.min() >= np.partition(old, kept)[kept] else 1
-        return replace(self, seen=len(history), radius=float(np.clip(radius, *_RADII)))
 
     def idle(self, history: History, values: Array) -> int:
         """How many runs it has made since its last headway."""

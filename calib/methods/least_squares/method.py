@@ -41,14 +41,14 @@ class LeastSquares(Method):
 
     def propose(self, history: History, state: State, rng: np.random.Generator) -> Proposal:
         state = state | {"busiest": max(state.get("busiest", 1), len(history.pending) + 1)}
-        descent = Descent(**state.get("descent", {}))
+        descent = Descent.of(state)
         outdated = len(history) - descent.seen >= descent.workers >= RUNS_A_RUNG
         if len(queue := state.pop("queue", ())) and not outdated:
             return Proposal(queue[0], state | {"queue": queue[1:]})
         if not len(descent.rows(history)):
             return _first_run(history, state, rng)
         target, values = judged(history, state)
-        descent = replace(descent.updated(history, values), workers=state["busiest"])
+        descent = replace(descent, seen=len(history), workers=state["busiest"])
         state, idle = state | {"descent": asdict(descent)}, descent.idle(history, values)
         if (point := _initial_design(history, descent, values, rng)) is not None:
             return Proposal(point, state)
@@ -61,12 +61,12 @@ class LeastSquares(Method):
             history, values, capacity(history.space.dimension), state.get("optimum")
         )
         probing, state = _probing(history, state)
-        search = Search(history, target, region, descent.radius, state, rng, probing=probing)
+        search = Search(history, target, region, state, rng, probing=probing)
         return _next_runs(history, search, descent, state | search.state(), idle, rng)
 
     def recommend(self, history: History, state: State, rng: np.random.Generator) -> Recommendation:
         target, values = judged(history, state)
-        descent = Descent(**state.get("descent", {})).updated(history, values)
+        descent = Descent.of(state)
         rows, row = descent.rows(history), _best_run(history, values)
         row_loss = float(history.losses[row])
         if len(rows) < 3 and history.noisy:
@@ -77,7 +77,7 @@ class LeastSquares(Method):
             )
         most = max(capacity(history.space.dimension), _MOST_RECOMMENDED)
         region = descent.region(history, values, most, state.get("optimum"))
-        search = Search(history, target, region, descent.radius, state, rng, final=True)
+        search = Search(history, target, region, state, rng, final=True)
         if history.noisy:  # judge runs without their noise
             best = np.lexsort([search.squares.at_runs, ~history.inside[region.rows]])[0]
             row, row_loss = (
@@ -90,7 +90,7 @@ class LeastSquares(Method):
 
 def workers_seen(state: State) -> int:
     """How many runs the search has lately seen under way at once."""
-    return int(max(state.get("busiest", 1), Descent(**state.get("descent", {})).workers))
+    return int(max(state.get("busiest", 1), Descent.of(state).workers))
 
 
 def judged(history: History, state: State) -> tuple[Target, Array]:
@@ -186,13 +186,6 @@ def _next_runs(
         if idle > workers and (inert := search.inert()).any():
             draws = [far_point(history, rng) for _ in range(count // 4 or 1 - idle % 2)]
             points = np.where(inert, np.reshape(draws, (-1, size - 1)), emulator.region.centre)
-    else:
-        record, since = state.get("headway", (np.inf, 0))
-        if square < 0.9 * record:
-            state["headway"] = record, since = square, len(history)
-        stuck = len(history) - since > descent.patience(history) and square > 4 * emulator.noise
-        if stuck and (elsewhere := int((rng.random(count) < 1 / 3).sum())):  # the wrong basin?
-            points = search.hopeful_points(elsewhere)
     has_slopes = not emulator.noisy and len(emulator.fitted) >= size
     if has_slopes and count >= RUNS_A_RUNG:
         points = np.vstack([search.ladder(count - len(points)), points])

@@ -23,15 +23,19 @@ from calib.support.arrays import Array
 
 _MOST_PARTS = 12  # named outputs that may each get a kernel
 _TIED = 4.0  # times the variance of the runs' mean; more begins to cost loss
-# The share of the best value that the way from the start may cost. The middle of the ranges is the
-# prior's mean, so a search may shrink towards it. Any other start only settles ties.
-_SHRINKING, _FAINT = 1e-2, 1e-4
-_WIDE_PULL = 10  # times that, where few outputs would let very wide ranges drift into saturation
+# The ridge, in mean squared residuals. From the middle of the ranges it is a normal prior with
+# their spread, as in iteratively regularised Gauss-Newton; with many parameters the variance penalty
+# does that job. Any other start only settles ties.
+_SHRINKING, _FAINT = (1.0, 1e-2), 1e-4
+# Its least, as a share of the first runs' best, where outputs are fewer than parameters. The second
+# is for very wide ranges, which would drift into saturation.
+_PULLS = 1e-3, 1e-2
 # The weight of the emulator's variance, in a search and in a final one. Many parameters, the second
 # pair, leave it many ways to be wrong.
 _VARIANCE_PENALTIES = (0.02, 0.1), (0.3, 0.5)
 _INERT = 1e-4  # of the residuals: an effect under this, over a prior's spread, is none
 _EXACT_STEP, _NOISY_STEP = 0.4, 1.5  # the longest, in the model's units
+_DECADES = 2.5  # by which the shortest falls below that
 _RUNGS, RUNS_A_RUNG = 5, 4  # the most steps of a ladder, and the fewest runs for each
 _SCATTER, _LEAST_STEP = 0.3, 0.02  # around a step: as a share of its length, and in those units
 
@@ -42,7 +46,7 @@ class Search:
     A `probing` search ignores the constraints around failing regions, to test them.
 
     Attributes:
-        optimum: The point where the emulated target is lowest, within the trust region.
+        optimum: The point where the emulated target is lowest.
         outcome: The mean outcome expected there.
     """
 
@@ -51,7 +55,6 @@ class Search:
         history: History,
         target: Target,
         region: Region,
-        radius: float,
         state: State,
         rng: np.random.Generator,
         *,
@@ -66,11 +69,7 @@ class Search:
             emulator.frame,
             emulator.frame.inputs(state.get("optimum", region.centre)),
         )
-        self._low, self._high = self._frame.bounds
-        if region.local:
-            reach = np.where(self._space.lattice, 6.0, radius)
-            self._low, self._high = np.maximum(self._low, -reach), np.minimum(self._high, reach)
-        else:
+        if not region.local:
             emulator.sharpen(self._at, self._parts() if final else [])
         self._feasibility = Feasibility(history, state.get("feasibility", {}))
         if probing:
@@ -93,10 +92,12 @@ class Search:
         knowledge = KnowledgeGradient(self.squares, self._at, frame.inputs(self._history.pending))
         tries = (24 if self._many else 96) + 3 * (count - 1)
         directions = knowledge.directions(rng, tries)
-        sizes = self._longest_step() * 10 ** (-2.5 * rng.random((tries, 1)) ** 2)
+        # While directions are scarce, a short step would waste one.
+        decades = 0 if self._lacks_directions() else _DECADES
+        sizes = self._longest_step() * 10 ** (-decades * rng.random((tries, 1)) ** 2)
         sizes[0] = 0
         inputs = self._stepped(self._at, directions * sizes)
-        candidates = self._points(inputs.clip(self._low, self._high))
+        candidates = self._points(inputs.clip(*frame.bounds))
         if not len(points := self._new(candidates)):
             return points
         greedy &= np.array_equal(points[0], candidates[0])
@@ -109,12 +110,11 @@ class Search:
         """
         rng, frame = self._rng, self._frame
 
-        def solve(squares: Squares, starts: Array) -> Array:  # a ladder needs no trust region
-            return lowest(squares, self._space, frame, starts, *frame.bounds, rng)
+        def solve(squares: Squares, starts: Array) -> Array:
+            return lowest(squares, self._space, frame, starts, rng)
 
-        longest = solve(self.squares, self._at[None])
         rungs = list(
-            islice(damped_path(self.squares, longest, ~self._space.lattice, solve), _RUNGS)
+            islice(damped_path(self.squares, self._at, ~self._space.lattice, solve), _RUNGS)
         )
         order = np.append(0, 1 + rng.permutation(len(rungs) - 1))
         exact = np.array(rungs)[order[: count // RUNS_A_RUNG]]
@@ -126,13 +126,6 @@ class Search:
         # Runs that were cut off at a bound would show no slope across it, so they rebound.
         scattered = self._points(2 * inputs.clip(*frame.bounds) - inputs)
         return self._new(np.vstack([self._points(exact), scattered]))[:count]
-
-    def hopeful_points(self, count: int) -> Array:
-        """Where, in the whole cube, the fit might be best if the emulator errs in its favour."""
-        points = self._new(self._space.sample(self._rng, 200))
-        responses, uncertainty = self.emulator.process.with_uncertainty(self._frame.inputs(points))
-        spread = np.sqrt(self.emulator.amplitude * uncertainty)
-        return points[np.argsort(np.linalg.norm(responses, axis=1) - 2 * spread)[:count]]
 
     def inert(self) -> Array:
         """The coordinates that seem to do nothing here, as on a plateau."""
@@ -147,9 +140,9 @@ class Search:
         wide = not self._many and not self.emulator.region.local
         if wide:
             starts.append(self._frame.inputs(self._space.sample(self._rng, 32)))
-        box, precise = (self._low, self._high), final and not self._many
+        precise = final and not self._many
         self._at = lowest(
-            self.squares, self._space, self._frame, np.vstack(starts), *box, self._rng, precise
+            self.squares, self._space, self._frame, np.vstack(starts), self._rng, precise
         )
         self.optimum = self._points(self._at[None])[0]
         self.outcome = self.emulator.mean(self.optimum[None])[0]
@@ -173,7 +166,7 @@ class Search:
             return 0.0
         central = np.allclose(self._start, middle(self._space))
         shrinking = central and not final
-        worth = (_SHRINKING if shrinking else _FAINT) * self.squares.at_runs.min()
+        worth = (_SHRINKING[self._many] if shrinking else _FAINT) * self.squares.at_runs.min()
         outputs = history.outcomes.shape[1]
         # With fewer outputs than parameters the fit soon gets good by a long way round. Keep
         # pulling it back as new directions are learned, and let go only to polish it at the end.
@@ -181,7 +174,7 @@ class Search:
         if outputs < dimension and not polishing:
             first = outputs * history.losses[:9].min() ** 2 * self.squares.gain
             wide = shrinking and wide_ranges(self._space).any()
-            worth = max(worth, 1e-3 * first) * (_WIDE_PULL if wide else 1)
+            worth = max(worth, first * _PULLS[bool(wide)])
         ridge = worth / max(outputs, dimension)
         if final and emulator.noisy:
             # Fits that differ by less than the emulator's own error are tied. Without this, noise
@@ -190,9 +183,12 @@ class Search:
             ridge = max(ridge, _TIED * error / dimension)
         return ridge
 
+    def _lacks_directions(self) -> bool:
+        return self._many and len(self.emulator.fitted) <= self._space.dimension
+
     def _longest_step(self) -> float:
         emulator = self.emulator
-        if not self._many or len(emulator.fitted) > self._space.dimension:
+        if not self._lacks_directions():
             return _NOISY_STEP if emulator.noisy else _EXACT_STEP
         # Fewer runs than parameters cannot tell a bend from a slope, so the model would not see
         # the harm in a long step. Go no further than it takes to stand clear of the noise.
