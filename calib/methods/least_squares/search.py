@@ -24,8 +24,8 @@ from calib.support.arrays import Array
 _MOST_PARTS = 12  # named outputs that may each get a kernel
 _TIED = 4.0  # times the variance of the runs' mean; more begins to cost loss
 # The ridge, in mean squared residuals. From the middle of the ranges it is a normal prior with
-# their spread, as in iteratively regularised Gauss-Newton; with many parameters the variance penalty
-# does that job. Any other start only settles ties.
+# their spread, as in iteratively regularised Gauss-Newton; with many parameters the variance
+# penalty does that job. Any other start only settles ties.
 _SHRINKING, _FAINT = (1.0, 1e-2), 1e-4
 # Its least, as a share of the first runs' best, where outputs are fewer than parameters. The second
 # is for very wide ranges, which would drift into saturation.
