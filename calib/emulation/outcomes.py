@@ -28,6 +28,7 @@ _CURVATURES = {True: (0.5, 3.0), False: (-3.0, 3.0)}
 _MOST_CURVED = 50  # parameters; with more, runs never suffice for a curvature each
 _MOST_JUDGED = 2000  # entries of an outcome, by which its transform is chosen
 _BLOCK = 1_000_000  # numbers
+_ROUGHEST = 10.0  # a metric whose length scale is a third of the prior's spread
 _RETUNE_GROWTH = 0.05  # of the runs in the model, doubled from a hundred
 
 
@@ -189,9 +190,16 @@ class OutcomeEmulator(Emulator):
         spreads, runs = self._responses.std(axis=0), len(self._inputs)
         # Halfway to equal sizes: large outputs decide the loss, but all show what the kernel is.
         balanced = self._responses / np.sqrt(spreads + 1e-3 * spreads.max() + 1e-300)
-        logs = self._regression.tune(balanced, self.tuning["logs"])
+        logs = self._regression.tune(balanced, self._start())
         due = len(self.history) + _RETUNE_GROWTH * runs * (1 + (runs > 100))
         self.tuning = self.tuning | {"logs": logs, "due": due, "local": self.region.local}
+
+    def _start(self) -> Array | None:
+        """The last hyperparameters, unless a short length scale has been standing in for noise."""
+        logs = self.tuning["logs"]
+        if logs is None or not self.noisy:
+            return logs
+        return None if self._prior.unpack(logs)[0].metric.max() > _ROUGHEST else logs
 
     def _choose_scales(self) -> None:
         history, runs = self.history, len(self._inputs)

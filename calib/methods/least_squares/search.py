@@ -24,9 +24,10 @@ from calib.support.arrays import Array
 _MOST_PARTS = 12  # named outputs that may each get a kernel
 _TIED = 4.0  # times the variance of the runs' mean; more begins to cost loss
 # The ridge, in mean squared residuals. From the middle of the ranges it is a normal prior with
-# their spread, as in iteratively regularised Gauss-Newton; with many parameters the variance
-# penalty does that job. Any other start only settles ties.
+# their spread, as in iteratively regularised Gauss-Newton, and relaxes to the second once it leaves
+# under `_LEAST_GAIN` of the target to be gained. Any other start only settles ties.
 _SHRINKING, _FAINT = (1.0, 1e-2), 1e-4
+_LEAST_GAIN = 0.05
 # Its least, as a share of the first runs' best, where outputs are fewer than parameters. The second
 # is for very wide ranges, which would drift into saturation.
 _PULLS = 1e-3, 1e-2
@@ -135,17 +136,20 @@ class Search:
     def _solve(self, target: Target, final: bool) -> None:
         penalty = _VARIANCE_PENALTIES[self._many][final]
         self.squares = EmulatedTarget(self.emulator, target, self._feasibility, penalty)
-        self.squares.ridge, self.squares.start = self._ridge(final), self._frame.inputs(self._start)
-        starts = [self.emulator.process.inputs[np.argsort(self.squares.at_runs)[:3]], self._at]
-        wide = not self._many and not self.emulator.region.local
-        if wide:
-            starts.append(self._frame.inputs(self._space.sample(self._rng, 32)))
+        squares, frame = self.squares, self._frame
+        squares.start = frame.inputs(self._start)
+        starts = [self.emulator.process.inputs[np.argsort(squares.at_runs)[:3]], self._at]
+        if not self._many and not self.emulator.region.local:
+            starts.append(frame.inputs(self._space.sample(self._rng, 32)))
         precise = final and not self._many
-        self._at = lowest(
-            self.squares, self._space, self._frame, np.vstack(starts), self._rng, precise
-        )
-        self.optimum = self._points(self._at[None])[0]
-        self.outcome = self.emulator.mean(self.optimum[None])[0]
+        for ridge in self._ridges(final):
+            squares.ridge = ridge
+            at = lowest(squares, self._space, frame, np.vstack(starts), self._rng, precise)
+            self._at, self.optimum = at, self._points(at[None])[0]
+            self.outcome = self.emulator.mean(self.optimum[None])[0]
+            expected = target.values(self.optimum[None], self.outcome[None])[0]
+            if expected < (1 - _LEAST_GAIN) * squares.at_runs.min():
+                break
 
     def _learn_settings(self, final: bool) -> None:
         jacobian = self.emulator.linearise(self.optimum)[1] * self._space.spread
@@ -159,14 +163,16 @@ class Search:
         wanted = self.emulator.noisy and enough and len(slices) <= _MOST_PARTS
         return list(slices.values()) if wanted else []
 
-    def _ridge(self, final: bool) -> float:
-        """The cost of each squared standard deviation between a point and the start."""
+    def _ridges(self, final: bool) -> Array:
+        """Costs of each squared standard deviation from the start, to be tried in turn."""
         history, emulator, dimension = self._history, self.emulator, self._space.dimension
         if emulator.region.local:
-            return 0.0
+            return np.zeros(1)
         central = np.allclose(self._start, middle(self._space))
         shrinking = central and not final
-        worth = (_SHRINKING[self._many] if shrinking else _FAINT) * self.squares.at_runs.min()
+        # With many parameters the variance penalty holds a search back enough.
+        shares = _SHRINKING[self._many :] if shrinking else [_FAINT]
+        worth = np.multiply(shares, self.squares.at_runs.min())
         outputs = history.outcomes.shape[1]
         # With fewer outputs than parameters the fit soon gets good by a long way round. Keep
         # pulling it back as new directions are learned, and let go only to polish it at the end.
@@ -174,13 +180,13 @@ class Search:
         if outputs < dimension and not polishing:
             first = outputs * history.losses[:9].min() ** 2 * self.squares.gain
             wide = shrinking and wide_ranges(self._space).any()
-            worth = max(worth, first * _PULLS[bool(wide)])
+            worth = np.maximum(worth, first * _PULLS[bool(wide)])
         ridge = worth / max(outputs, dimension)
         if final and emulator.noisy:
             # Fits that differ by less than the emulator's own error are tied. Without this, noise
             # carries the optimum to the bounds along directions that the data leave open.
             error = emulator.least_noise * self.squares.gain / len(emulator.fitted)
-            ridge = max(ridge, _TIED * error / dimension)
+            ridge = np.maximum(ridge, _TIED * error / dimension)
         return ridge
 
     def _lacks_directions(self) -> bool:

@@ -101,7 +101,7 @@ class MultiFidelity(Method):
             if state["known"] != (known := len(tried(history)) - len(history.pending)):
                 state = state | {"first": history.asked, "known": known, "seen": len(cheap)}
                 if not (cheap.noisy or isinstance(history.goal, Objective)):
-                    state["inner"] = {}  # its trust region is of the last correction
+                    state["inner"] = {}  # its descent is on the last correction
             if stages.stands_alone(history):
                 return _at_level(len(history.cheap))
             if not stages.is_useless(history, cheap, self._fusion(history, state)):
