@@ -36,23 +36,16 @@ class Regression:
     def tune(self, responses: Array, start: Array | None = None) -> Array:
         """The most probable hyperparameters for `responses` (n, m). A cold start gets longer."""
         inputs = self.inputs if self.axes is None else self.inputs @ self.axes
-        return tune(self.prior, inputs, responses, self.patterns, start)
+        most = max(2 * _QUICK_RUNS, min(2 * inputs.shape[1], 600))
+        rows = np.sort(np.random.default_rng(0).permutation(len(inputs))[:most])
+        scores = principal_scores(responses[rows] - responses[rows].mean(axis=0), _COMPONENTS)
+        weight = min(2 * independent_outputs(scores), _MOST_WEIGHT) if scores.shape[1] > 1 else 1.0
+        evaluations = _EVALUATIONS * (1 + (start is None)) - 5 * (len(rows) > _QUICK_RUNS)
+        return fit_hyperparameters(
+            self.prior, inputs[rows], scores, self.patterns[:, rows], weight, start, evaluations
+        )
 
     def condition(self, responses: Array, logs: Array) -> Posterior:
         kernel, mixture = self.prior.unpack(logs)
         kernel = kernel if self.axes is None else TurnedKernel.of(kernel, self.axes)
         return Posterior(kernel, self.inputs, responses, mixture @ self.patterns)
-
-
-def tune(
-    prior: Hyperprior, inputs: Array, responses: Array, patterns: Array, start: Array | None = None
-) -> Array:
-    """The most probable hyperparameters for `responses` (n, m). A cold start gets longer."""
-    most = max(2 * _QUICK_RUNS, min(2 * inputs.shape[1], 600))
-    rows = np.sort(np.random.default_rng(0).permutation(len(inputs))[:most])
-    scores = principal_scores(responses[rows] - responses[rows].mean(axis=0), _COMPONENTS)
-    weight = min(2 * independent_outputs(scores), _MOST_WEIGHT) if scores.shape[1] > 1 else 1.0
-    evaluations = _EVALUATIONS * (1 + (start is None)) - 5 * (len(rows) > _QUICK_RUNS)
-    return fit_hyperparameters(
-        prior, inputs[rows], scores, patterns[:, rows], weight, start, evaluations
-    )

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import log_ndtr, ndtr, ndtri
 
 from calib.emulation.emulator import Emulator
-from calib.emulation.frame import wide_ranges
-from calib.emulation.policy.output import OutputModel, Tuning, frame_of, nearest
+from calib.emulation.frame import Frame, wide_ranges
+from calib.emulation.policy.output import OutputModel, Tuning, nearest
 from calib.emulation.policy.variance import Errors
 from calib.problem.goals.limits import Limit
 from calib.records.history import History
@@ -159,7 +159,7 @@ class EventLimit(Emulator):
     def __init__(self, history: History, limit: Limit, values: Array, focus: Array) -> None:
         self.tuning: Tuning = {}
         space, rows = history.space, nearest(history.points, focus)
-        self._limit, frame = limit, frame_of(space, bool(wide_ranges(space).any()))
+        self._limit, frame = limit, Frame.from_middle(space, bool(wide_ranges(space).any()))
         self._good, self._bad = good, bad = np.unique(values)[:: limit.sign]
         needed = (bad - limit.bound) / (bad - good)  # the share of good runs
         if limit.chance is not None and 0 < needed <= 1:

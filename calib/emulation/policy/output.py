@@ -4,7 +4,6 @@ What it learns is plain data: the `Tuner`'s `settings`, whether inputs are `warp
 for each part the depth of the floor above which it is logarithmic, in `depths`.
 """
 
-from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -18,7 +17,6 @@ from calib.emulation.policy.kernel import UNUSED_SEED, SeedKernel, with_seeds
 from calib.emulation.policy.parts import usual_excess
 from calib.emulation.policy.variance import Errors
 from calib.emulation.transform import Transform
-from calib.problem.space.space import Space
 from calib.records.history import History
 from calib.records.runs import UNKNOWN_SEED
 from calib.support.arrays import Array
@@ -61,7 +59,7 @@ class OutputModel(Emulator):
         median, self.unit = np.median(parts[self._rows], axis=0), usual.sum() or 1.0
         self.centre, self._usual = median.sum(), np.maximum(usual / self.unit, 1e-12)
         self._values, every = (parts[self._rows] - median) / self.unit, self._rows
-        count = len(self._tuner(frame_of(history.space, False)).centres)
+        count = len(self._tuner(Frame.from_middle(history.space, False)).centres)
         form = [history.deterministic, parts.shape[1], count]
         if censored is not None and censored[every].any() and tuning.get("form") == form:
             kept = self._binding(censored[every], tuning)
@@ -72,7 +70,7 @@ class OutputModel(Emulator):
             tuning = self._tuned({"warped": bool(wide_ranges(history.space).any())}) | {"due": 0}
         if len(history) >= tuning["due"]:
             tuning = self._tuned(tuning) | {"form": form, "due": _RETUNE_GROWTH * len(history)}
-        self.tuning, frame = tuning, frame_of(history.space, tuning["warped"])
+        self.tuning, frame = tuning, Frame.from_middle(history.space, tuning["warped"])
         super().__init__(frame, *self._fitted(frame, tuning))
         self._runs, self._kernel = self.process.inputs, cast(SeedKernel, self.process.kernel)
         if self._noisy and of_mean:
@@ -202,7 +200,7 @@ class OutputModel(Emulator):
 
     def _binding(self, censored: Array, tuning: Tuning) -> Array:
         """The runs that the smoothest surface stays at (Petit, Bect and Vazquez 2022)."""
-        fit, _ = self._fitted(frame_of(self._history.space, tuning["warped"]), tuning)
+        fit, _ = self._fitted(Frame.from_middle(self._history.space, tuning["warped"]), tuning)
         moves = (fit.whitener * censored)[:, censored != 0]
         kept = censored == 0
         kept[~kept] = nnls(moves, fit.whitener @ fit.centred[:, 0], maxiter=100 * len(kept))[0] == 0
@@ -231,7 +229,7 @@ class OutputModel(Emulator):
         space, fits = self._history.space, []
         for afresh in (False, True)[: 1 + (self._noisy or can_warp(space))]:
             warped = last["warped"] != (afresh and can_warp(space))
-            tuner = self._tuner(frame_of(space, warped))
+            tuner = self._tuner(Frame.from_middle(space, warped))
             settings: Any = last.get("settings", tuner.centres)
             settings = tuner.centres if afresh and self._noisy else settings
             settings = tuner.fit(settings, self._floors(tuner, settings)[1])
@@ -261,11 +259,6 @@ class OutputModel(Emulator):
         best, parts = costs.argmin(axis=0), np.arange(len(self._usual))
         chosen = responses[:, best * len(parts) + parts]
         return _DEPTHS[best], chosen, float(costs.min(axis=0) @ self._usual)
-
-
-def frame_of(space: Space, warped: bool) -> Frame:
-    """From the middle of the cube, where the quadratic kernel has its centre."""
-    return replace(Frame.of(space, warped), centre=np.full(space.dimension, 0.5))
 
 
 def nearest(points: Array, focus: Array) -> Array:

@@ -63,7 +63,7 @@ class Search:
         probing: bool = False,
     ) -> None:
         self._history, self._space, self._rng = history, history.space, rng
-        self._start = start(history.space)
+        self._start, self._is_restart = start(history.space), "base" in state
         self._many = history.space.dimension > MANY_PARAMETERS
         self.emulator = emulator = OutcomeEmulator(history, region, state.get("tuning"))
         self._frame, self._at = (
@@ -170,8 +170,8 @@ class Search:
             return np.zeros(1)
         central = np.allclose(self._start, middle(self._space))
         shrinking = central and not final
-        # With many parameters the variance penalty holds a search back enough.
-        shares = _SHRINKING[self._many :] if shrinking else [_FAINT]
+        # With many parameters the variance penalty holds a search back, and a restart must stray.
+        shares = _SHRINKING[self._many or self._is_restart :] if shrinking else [_FAINT]
         worth = np.multiply(shares, self.squares.at_runs.min())
         outputs = history.outcomes.shape[1]
         # With fewer outputs than parameters the fit soon gets good by a long way round. Keep
