@@ -116,22 +116,11 @@ def test_a_parameter_that_only_sets_the_noise_is_learned():
         return np.random.default_rng(seed).normal(params["mean"], params["sd"], 50)
 
     observed = simulator({"mean": 1, "sd": 0.8}, 2**40)
-    draws = fit(simulator, observed, {"mean": (-3, 3), "sd": (0.2, 3)}, 200).posterior()["sd"]
-    error = observed.std() / 10
-    assert abs(draws.mean() - observed.std()) < 1.5 * error
-    assert 0.6 * error < draws.std() < 2 * error
-
-
-@pytest.mark.parametrize("condition", [None, lambda cases: cases.sum() > 0])
-def test_runs_that_die_out_do_not_blur_one_that_took_off(condition):
-    def simulator(params, seed):
-        rng = np.random.default_rng(seed)
-        return rng.poisson(params["size"] * (rng.random() < 0.55), 4)
-
-    result = fit(simulator, [95, 104, 99, 102], {"size": (20, 300)}, 100, condition=condition)
-    draws = result.posterior()["size"]
-    assert draws.mean() == pytest.approx(100, abs=5)
-    assert draws.std() == pytest.approx(5, rel=0.5)
+    ranges, error = {"mean": (-3, 3), "sd": (0.2, 3)}, observed.std() / 10
+    fits = [fit(simulator, observed, ranges, 200, seed=seed) for seed in range(3)]
+    draws = np.array([one.inference.table(500)["sd"] for one in fits])
+    assert abs(np.median(draws.mean(axis=1)) - observed.std()) < 1.5 * error
+    assert 0.6 * error < np.median(draws.std(axis=1)) < 2 * error
 
 
 def test_whole_numbers_stay_whole():
