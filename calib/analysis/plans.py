@@ -43,6 +43,7 @@ def outputs(result: Record, verdict: Verdict) -> pd.DataFrame:
     mean, count = runs.mean(), runs.count()
     reach = stdtrit(count - 1, 0.975) * runs.std() / np.sqrt(count)
     reach = 0 if result.history.deterministic else reach
+    reach = np.nan if verdict.too_quiet else reach  # they escaped a loss that the mean has
     table = {"mean": mean, "low": mean - reach, "high": mean + reach}
     table |= {"lowest": runs.min(), "highest": runs.max(), "runs": count}
     return pd.DataFrame(table).rename_axis("output")

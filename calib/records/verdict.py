@@ -22,3 +22,4 @@ class Verdict:
     front: list[tuple[Params, list[float]]] = field(default_factory=list)  # with predicted means
     level: int | None = None  # the place of the cheap level that it also rests on
     struck: int = 0  # how many seeds met a loss far beyond the spread of the others
+    too_quiet: bool = False  # whether `runs` agree far more closely than the search's did

@@ -18,9 +18,7 @@ from calib.support.arrays import Array
 
 Plan = dict[str, Any]
 
-_TOO_QUIET = (
-    0.01  # the chance of confirming runs that agree as closely, if they are like the others
-)
+_TOO_QUIET = 0.01  # the chance that confirming runs like the others would agree as closely
 _ROUNDING = 1e-11  # relative
 
 
@@ -66,7 +64,7 @@ def decide(history: History, runs: list[Run], advice: Recommendation, plan: Plan
         if moved and all(row["met"] for row in revised.limits):
             verdict = replace(revised, fell_back=True)
     front = [(space.decode(point), means.tolist()) for point, means in advice.front]
-    verdict = replace(verdict, error=_error(history, advice, verdict), struck=advice.struck)
+    verdict = replace(_with_error(history, advice, verdict), struck=advice.struck)
     return replace(verdict, tests=advice.tests, front=front, level=advice.level)
 
 
@@ -116,18 +114,18 @@ def _unflattered(history: History, advice: Recommendation, verdict: Verdict) -> 
     return replace(verdict, loss=loss, error=None, runs=[], outcome=None)
 
 
-def _error(history: History, advice: Recommendation, verdict: Verdict) -> float | None:
+def _with_error(history: History, advice: Recommendation, verdict: Verdict) -> Verdict:
     """An objective's standard error, or None if no seed changes it.
 
     A few runs that all escaped a loss agree closely. The spread that the search saw is then taken.
     """
     if not isinstance(history.goal, Objective) or (error := verdict.error) is None:
-        return verdict.error
+        return verdict
     count, point = len(verdict.runs), history.space.encode(verdict.params)
     expected = advice.spread(point) / count**0.5 if advice.spread else 0.0
     if expected and chdtr(count - 1, (count - 1) * (error / expected) ** 2) < _TOO_QUIET:
-        return expected
-    return error if error > _ROUNDING * abs(verdict.loss) else None
+        return replace(verdict, error=expected, too_quiet=True)
+    return verdict if error > _ROUNDING * abs(verdict.loss) else replace(verdict, error=None)
 
 
 def _with_limits(history: History, advice: Recommendation, verdict: Verdict) -> Verdict:

@@ -78,6 +78,7 @@ def test_a_loss_that_spares_the_confirming_runs_is_in_the_error_and_the_notes(tm
     seeds = plan.runs["seed"].nunique()
     assert plan.runs["loss"][-4:].std() < 0.1
     assert 2 * plan.verdict.error > 2 / seeds * 35  # what the two seeds add to the mean
+    assert plan.output_table()[["low", "high"]].isna().all(axis=None)
     (note,) = [note for note in plan.notes if "seeds" in note]
     assert f"Only 2 of {seeds} seeds met a large loss" in note
     assert str(calib.load("s")) == str(plan)
