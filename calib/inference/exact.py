@@ -26,9 +26,7 @@ from calib.support.arrays import Array
 from surrogates.gaussian_process.posterior import principal_axes
 
 _VARIANCE_PENALTY = 0.1  # as in a recommendation, so that the mode is `best`
-_TOLERATED = (
-    0.5  # error in the log likelihood, for each root of a direction that the data determine
-)
+_TOLERATED = 0.5  # error in the log likelihood, for each root of a determined direction
 _LONG_OUTCOME = 400  # entries, past which the residuals are turned onto the runs' span
 
 

@@ -26,12 +26,12 @@ def emulate(history: History, target: Target) -> OutcomeEmulator:
     emulator = _with_contradictions(
         OutcomeEmulator(history, _region(history, values)), target, values
     )
-    centre = np.zeros(history.space.dimension)
-    if len(emulator.region.rows) <= _RUNS_TO_TURN * len(centre):
-        emulator.sharpen(centre, [])
+    dimension = history.space.dimension
+    if len(emulator.region.rows) <= _RUNS_TO_TURN * dimension:
+        emulator.sharpen(np.zeros(dimension), [])
         return emulator
     turned = [_turned(emulator, target)]
-    if len(centre) > MANY_PARAMETERS:
+    if dimension > MANY_PARAMETERS:
         # The first slopes may be too rough to give the axes, and a tuning may stop short.
         turned.append(_turned(turned[0], target))
     elif can_warp(history.space):

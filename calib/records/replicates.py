@@ -15,7 +15,7 @@ from calib.support.arrays import Array
 _CONVINCING = np.log(1000)  # evidence is minus the logarithm of the chance of a coincidence
 _OF_A_FRACTION = _CONVINCING / 1.9  # so that a lone number, which a rare loss may spare, needs two
 _MOST_AGREEMENTS = 4  # after which even the smallest counts are believed
-_ROUNDING = 1e-11  # relative; threads may add numbers up in another order
+ROUNDING = 1e-11  # relative; threads may add numbers up in another order
 _COUNTED_SHARE = 0.3  # of the entries, above which a simulator is presumed to draw counts
 
 
@@ -57,7 +57,7 @@ class Replicates:
 
     def with_repeat(self, values: Array, first: Array, elsewhere: Array) -> Self:
         """After one more replicate of the run `first`. `elsewhere` are runs at other points."""
-        differs = ~np.isclose(values, first, rtol=_ROUNDING, atol=0)
+        differs = ~np.isclose(values, first, rtol=ROUNDING, atol=0)
         counts = varying_counts(np.vstack([values, elsewhere]))
         if counts.any() and not values[counts].any() and not differs.any():
             return replace(self, differed=self.differed | differs)  # a rate of zero gives zeros

@@ -12,6 +12,7 @@ from calib.problem.space.parameter import Params
 from calib.records import paired
 from calib.records.compliance import compliance
 from calib.records.history import History
+from calib.records.replicates import ROUNDING
 from calib.records.runs import Run
 from calib.records.verdict import Verdict
 from calib.support.arrays import Array
@@ -19,7 +20,6 @@ from calib.support.arrays import Array
 Plan = dict[str, Any]
 
 _TOO_QUIET = 0.01  # the chance that confirming runs like the others would agree as closely
-_ROUNDING = 1e-11  # relative
 
 
 def runs_to_confirm(budget: int, deterministic: bool | None, baselines: int = 0) -> int:
@@ -125,7 +125,7 @@ def _with_error(history: History, advice: Recommendation, verdict: Verdict) -> V
     expected = advice.spread(point) / count**0.5 if advice.spread else 0.0
     if expected and chdtr(count - 1, (count - 1) * (error / expected) ** 2) < _TOO_QUIET:
         return replace(verdict, error=expected, too_quiet=True)
-    return verdict if error > _ROUNDING * abs(verdict.loss) else replace(verdict, error=None)
+    return verdict if error > ROUNDING * abs(verdict.loss) else replace(verdict, error=None)
 
 
 def _with_limits(history: History, advice: Recommendation, verdict: Verdict) -> Verdict:
