@@ -35,7 +35,8 @@ class Dynamics:
         return np.where(self._scored, scores.clip(-2, 2), scores)
 
     def points(self, positions: Array) -> Array:
-        return np.where(self._scored, ndtr(positions), 0.5 + self._space.spread * positions)
+        linear = 0.5 + self._space.spread * positions
+        return np.where(self._scored, ndtr(positions), linear) if self._scored.any() else linear
 
     def log_prior(self, positions: Array) -> Array:
         inside = (abs(positions) * self._space.spread <= 0.5 + 1e-12) | self._scored
@@ -64,11 +65,9 @@ class Dynamics:
         for _ in range(np.clip(4 * len(self._bounded), *_BOUNCES)):
             if not len(rows):
                 break
-            speeds = velocities[np.ix_(rows, self._bounded)]
-            gaps = _END - np.sign(speeds) * positions[np.ix_(rows, self._bounded)]
-            waits = np.maximum(gaps, 0) / (abs(speeds) + 1e-300)
-            hits = waits.min(axis=1) < left[rows]
-            rows, wall, wait = rows[hits], waits[hits].argmin(axis=1), waits[hits].min(axis=1)
+            wall, wait = self._next_walls(positions, velocities, rows)
+            hits = wait < left[rows]
+            rows, wall, wait = rows[hits], wall[hits], wait[hits]
             positions[rows] += wait[:, None] * velocities[rows]
             left[rows] -= wait
             column = self._bounded[wall]
@@ -78,8 +77,12 @@ class Dynamics:
 
     def around(self, point: Array, count: int, rng: np.random.Generator) -> Array:
         """Positions that are about draws of the Laplace approximation at `point`, in the cube."""
-        start = np.tile(self.positions(point), (count, 1))
-        found = self.drift(start, self.velocities(count, rng), np.ones(count))[0]
+        return self.scattered(np.tile(self.positions(point), (count, 1)), rng)
+
+    def scattered(self, positions: Array, rng: np.random.Generator) -> Array:
+        """Likewise, one around each of these positions."""
+        count = len(positions)
+        found = self.drift(positions, self.velocities(count, rng), np.ones(count))[0]
         limit = np.where(self._scored, np.inf, 0.5 / self._space.spread)
         return found.clip(-limit, limit)
 
@@ -87,6 +90,16 @@ class Dynamics:
         """Positions that are draws of the prior."""
         points = self._space.sample(rng, count)
         return self._space.scores(points, self._scored)[0]
+
+    def _next_walls(self, positions: Array, velocities: Array, rows: Array) -> tuple[Array, Array]:
+        """For each of the `rows`, which bounded coordinate reaches an end first, and when."""
+        entries = rows[:, None] * self._space.dimension + self._bounded
+        speeds, waits = velocities.take(entries), positions.take(entries)
+        waits *= np.sign(speeds)  # all in place, since this runs at every bounce
+        np.maximum(np.subtract(_END, waits, out=waits), 0, out=waits)
+        waits /= np.add(np.abs(speeds, out=speeds), 1e-300, out=speeds)
+        walls = waits.argmin(axis=1)
+        return walls, waits[np.arange(len(walls)), walls]
 
     def _rooted(self, rows: Array) -> Array:
         """Times the inverse square root of the mass."""

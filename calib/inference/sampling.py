@@ -25,6 +25,13 @@ _JUMPS_SUFFICE, _JUMPS_FAIL = 0.25, 0.02  # rates of acceptance
 _MOST_ANNEALED = 4  # parameters; with more, so few particles cannot cover a ridge
 _MOST_STAGES, _MOVES_A_STAGE = 60, 4
 _CURVED_MASS = 60  # parameters, up to which the mass is averaged over several chains
+# Parameters, past which a posterior is wide: its draws lie in a thin shell far below the mode, and
+# a plain leapfrog's error on the prior alone would keep its steps short.
+_WIDE = 100
+# Of a glide, in a narrow and a wide posterior. A quarter turn, about 1.5, forgets the start. Long
+# steps aim further, since their count is rounded down.
+_PATH = 1.5, 2.0
+_FIRST_STEP = 0.5  # at most; warm-up shrinks a step three times as fast as it grows one
 
 
 def sample(
@@ -56,6 +63,7 @@ class Chains:
     ) -> None:
         self._space, self._likelihood, self._rng = space, likelihood, rng
         self._temperature, self._everyone = temperature, np.arange(size)
+        self._is_wide = space.dimension > _WIDE
         self.settings = likelihood.settings(size, rng)
         self._dynamics = Dynamics(space, self._jacobian(likelihood.mode[None]))
         self._positions = self._dynamics.around(likelihood.mode, size, rng)
@@ -66,7 +74,8 @@ class Chains:
         self._start_at_runs()
         if space.dimension <= _MOST_ANNEALED and likelihood.is_sure(likelihood.mode[None])[0]:
             self._anneal()
-        self._steps = np.full(size, min(0.7 * space.dimension**-0.25, 0.5))
+        longest = np.inf if self._is_wide else 0.7 * space.dimension**-0.25
+        self._steps = np.full(size, min(longest, _FIRST_STEP))
         self.jump_rate = float(4 * space.dimension < size)
         for turn in range(_WARM_UP):
             if turn in (_WARM_UP // 3, 2 * _WARM_UP // 3):
@@ -107,6 +116,8 @@ class Chains:
     def _start_at_runs(self) -> None:
         size = len(self._heights)
         runs = self._dynamics.positions(self._rng.choice(self._likelihood.starts, size).clip(0, 1))
+        if self._is_wide:  # runs lie so far above the shell that chains in it would count as stuck
+            runs = self._dynamics.scattered(runs, self._rng)
         heights = self._height(runs, self._everyone)
         chosen = np.flatnonzero(heights > self._floor())[: int(_FROM_RUNS * size)]
         self._positions[chosen], self._heights[chosen] = runs[chosen], heights[chosen]
@@ -158,24 +169,35 @@ class Chains:
 
     def _glide(self, adapting: bool) -> float:
         dynamics, rng = self._dynamics, self._rng
-        leapfrogs = int(np.clip(1.5 / np.median(self._steps), 2, _MOST_LEAPFROGS))
+        leapfrogs = int(np.clip(_PATH[self._is_wide] / np.median(self._steps), 2, _MOST_LEAPFROGS))
         steps = self._steps * rng.uniform(0.5, 1.5, len(self._steps))
+        flights, pushes = self._times(steps)
         positions, velocities = self._positions, dynamics.velocities(len(steps), rng)
         before = dynamics.energies(velocities)
         with np.errstate(all="ignore"):
             for _ in range(leapfrogs):  # drift, kick, drift: one gradient for each
-                positions, velocities = dynamics.drift(positions, velocities, steps / 2)
+                positions, velocities = dynamics.drift(positions, velocities, flights)
                 points = self._space.rounded(np.nan_to_num(dynamics.points(positions)))
                 gradients = self._likelihood.gradient(points, self.settings) / self._temperature
                 kicks = dynamics.accelerations(dynamics.forces(positions, gradients))
-                velocities += steps[:, None] * np.nan_to_num(kicks)
+                velocities += pushes[:, None] * np.nan_to_num(kicks)
                 velocities[~(dynamics.energies(velocities) < 1e8 + before)] = np.nan  # diverged
-                positions, velocities = dynamics.drift(positions, velocities, steps / 2)
+                positions, velocities = dynamics.drift(positions, velocities, flights)
             ratios = before - dynamics.energies(velocities)
             accepted = self._accept(self._everyone, np.nan_to_num(positions), ratios)
         if adapting:
             self._steps = np.minimum(self._steps * np.where(accepted, *_STEP_CHANGES), 1.0)
+            if self._is_wide:  # places in the shell are alike, so steps differ mostly by luck
+                self._steps = np.sqrt(self._steps * np.exp(np.log(self._steps).mean()))
         return float(np.mean(accepted * np.minimum((leapfrogs * steps) ** 2 / 2, 1)))
+
+    def _times(self, steps: Array) -> tuple[Array, Array]:
+        """How long each of a leapfrog's two drifts lasts, and its kick.
+
+        Any times leave the draws right. With the tangent and the sine, the three are a rotation by
+        the angle `steps`, which is the exact motion in a normal distribution that the mass fits.
+        """
+        return (np.tan(steps / 2), np.sin(steps)) if self._is_wide else (steps / 2, steps)
 
     def _accept(self, chains: Array, proposed: Array, log_ratios: Array) -> Array:
         heights = self._height(proposed, chains)

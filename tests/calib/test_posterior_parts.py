@@ -60,6 +60,53 @@ def test_the_sampler_follows_a_thin_ridge_to_the_bounds_at_any_dimension(dimensi
     assert stats.kstest(draws[:, -1], "uniform").statistic < bar
 
 
+class Linear(Likelihood):
+    """Ten dense observations of zero, whose `slopes` are per standard deviation of the prior."""
+
+    def __init__(self, space, strength):
+        size, self.spread, self.gradients = space.dimension, space.spread, 0
+        self.slopes = strength * np.random.default_rng(0).normal(size=(10, size)) / size**0.5
+        self.mode = np.full(size, 0.5)
+        self.starts = self.mode[None]
+
+    def residuals(self, points):
+        return (points - 0.5) / self.spread @ self.slopes.T
+
+    def log_density(self, points, settings):
+        return -(self.residuals(points) ** 2).sum(axis=1) / 2
+
+    def gradient(self, points, settings):
+        self.gradients += 1
+        return -self.residuals(points) @ self.slopes / self.spread
+
+    def jacobian(self, point):
+        return self.slopes
+
+
+def test_a_wide_normal_posterior_is_exact_from_few_gradients():
+    space = Space(dict.fromkeys((f"x{at}" for at in range(300)), stats.norm()))
+    likelihood = Linear(space, strength=20)
+    draws = sample(space, likelihood, 1000, np.random.default_rng(0))[0]
+    slopes = likelihood.slopes
+    covariance = np.linalg.inv(np.eye(300) + slopes.T @ slopes)
+    free = (draws - 0.5) / space.spread / covariance.diagonal() ** 0.5
+    fixed = likelihood.residuals(draws) / (slopes @ covariance @ slopes.T).diagonal() ** 0.5
+    for scores in (free, fixed):  # errors are those of 500 independent draws
+        assert abs(scores.mean(axis=0)).max() < 4.5 / np.sqrt(500)
+        assert scores.std() == pytest.approx(1, abs=4 / np.sqrt(2 * 500 * scores.shape[1]))
+    assert likelihood.gradients < 150  # two in each of 50 glides; a plain leapfrog needs over 250
+
+
+def test_runs_at_the_mode_do_not_narrow_a_wide_posterior_that_mixes_slowly():
+    space = Space({"x": Real(0, 1, size=200)})
+    likelihood = Linear(space, strength=2)
+    likelihood.gradient = lambda points, settings: 50 - 100 * points  # wrong, so steps are short
+    draws = sample(space, likelihood, 100, np.random.default_rng(0))[0]
+    shrinking = likelihood.slopes.T @ likelihood.slopes
+    variances = np.linalg.inv(np.eye(200) + shrinking).diagonal() * space.spread**2
+    assert draws.var() == pytest.approx(variances.mean(), rel=0.05)
+
+
 @settings(max_examples=15, deadline=None)
 @given(st.integers(0, 1000), st.integers(1, 3))
 def test_each_component_is_a_plain_gaussian_process(seed, dimension):
