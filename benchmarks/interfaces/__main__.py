@@ -10,6 +10,7 @@ from importlib import import_module
 GROUPS = [
     "methods",
     "studies",
+    "large",
     "answers",
     "surrogates",
     "simulators",
