@@ -26,7 +26,7 @@ def of_outputs(inference: Inference) -> pd.DataFrame:
         local, features = likelihood.model.local, likelihood.model.features
         parts = [
             rows @ leading_axes(rows, local.trust, 100).T if rows.shape[1] > 1 else rows
-            for rows in features.groups.split(features.values[local.near.rows])
+            for rows in features.outputs.split(features.values[local.near.rows])
         ]
         groups = Groups([rows.shape[1] for rows in parts])
         emulator = local.given(np.hstack(parts), own_noise=True)

@@ -74,8 +74,9 @@ class OutcomeEmulator(Emulator):
         self.noise = self.least_noise = self.amplitude * self._mixture[0]
         self.process = self._denoised(self.process, self._responses)
         self._parts: list[tuple[Posterior, SparseMean | None]] = []
+        self._order = np.arange(self.fitted.shape[1])  # of the entries, among those of the parts
 
-    def sharpen(self, centre: Array, parts: list[slice]) -> None:
+    def sharpen(self, centre: Array, parts: list[Array]) -> None:
         """Seek sparse slopes at the input `centre`, and give any `parts` their own kernels.
 
         Under a shared kernel a noisy output blurs a clean one, and seems to follow its parameters.
@@ -84,8 +85,9 @@ class OutcomeEmulator(Emulator):
             if (found := sparse_mean(self.process, centre)) is not None:
                 self._parts = [found]
             return
+        self._order = np.argsort(np.concatenate(parts))
         selective = replace(self._regression, prior=self._prior.selective())
-        for responses in (self._responses[:, part] for part in parts):
+        for responses in (self._responses.take(part, axis=1) for part in parts):
             logs = selective.tune(responses, self.tuning["logs"])
             process = selective.condition(responses, logs)
             noise = process.amplitudes.sum() * self._prior.unpack(logs)[1][0]
@@ -148,7 +150,8 @@ class OutcomeEmulator(Emulator):
     def _responses_at(self, inputs: Array) -> Array:
         if not self._parts:
             return self.process.mean(inputs)
-        return np.hstack([fit.mean(inputs) + (by(inputs) if by else 0) for fit, by in self._parts])
+        means = [fit.mean(inputs) + (by(inputs) if by else 0) for fit, by in self._parts]
+        return np.hstack(means).take(self._order, axis=1)
 
     def _linearised(self, at: Array) -> tuple[Array, Array]:
         responses, jacobians = [], []
@@ -156,7 +159,7 @@ class OutcomeEmulator(Emulator):
             response, jacobian = process.linearise(at)
             responses.append(response + mean(at[None])[0] if mean else response)
             jacobians.append(jacobian + mean.jacobian(at) if mean else jacobian)
-        return np.concatenate(responses), np.vstack(jacobians)
+        return np.concatenate(responses)[self._order], np.vstack(jacobians)[self._order]
 
     def _take(self, transform: Transform) -> None:
         self.transform, self.fitted = transform, self._outcomes

@@ -5,6 +5,7 @@ import numpy as np
 from calib.inference.exact import ExactLikelihood
 from calib.inference.inference import Inference
 from calib.inference.misfit import Excess
+from calib.problem.goals.groups import Groups, Parts
 from calib.support.arrays import Array
 
 _DRAWS = 50  # from which the stated noise's variance is taken
@@ -23,6 +24,7 @@ class Observer:
         least = np.minimum(goal.restore(history.outcomes.min(axis=0), scale), goal.offset)
         self.lowest = np.where(groups.spread(groups.sum(least < 0)), -np.inf, 0)
         self._learned: list[Excess] = []
+        parts: Groups | Parts = groups
         if isinstance(likelihood, ExactLikelihood):
             outcome, explained = likelihood.outcome, np.zeros(len(scale))
             self._unit, chance = likelihood.target.unstated_sd, likelihood.misfit.chance
@@ -33,12 +35,13 @@ class Observer:
             emulator, noise = model.outcomes()
             (outcome,), (explained,) = emulator.predict(likelihood.mode[None])
             explained = explained + noise
-            chance = np.maximum(likelihood.misfit.chance, ~goal.noise_given & ~model.varies)
+            parts = model.parts
+            chance = np.maximum(likelihood.misfit.chance[parts.owners], model.unknown)
         fitted = np.tile(goal.offset + outcome * scale, (_DRAWS, 1))
         stated = self._errors.observe(fitted, likelihood.settings(_DRAWS, rng), rng).var(axis=0)
         unfitted = max(len(scale) - likelihood.determined, 1) / len(scale)
-        excess = groups.mean(outcome**2 / unfitted - explained - stated / scale**2)
-        self._misfit_sd = groups.spread(np.sqrt(chance * excess.clip(0))) * scale
+        excess = parts.mean(outcome**2 / unfitted - explained - stated / scale**2)
+        self._misfit_sd = parts.spread(np.sqrt(chance * excess.clip(0))) * scale
         self.variance = stated + self._misfit_sd**2
 
     def of_observed(self, outputs: Array, settings: Array, rng: np.random.Generator) -> Array:

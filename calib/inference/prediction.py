@@ -44,11 +44,11 @@ def _noisy_runs(
     emulator = model.local.given(outputs, own_noise=True)
     means, errors = emulator.predict(points)
     rows = rng.choice(len(near.rows), len(points), p=near.weights / near.weights.sum())
-    noise = emulator.process.noise(model.local.nugget)[rows] * goal.groups.spread(model.varies)
+    noise = emulator.process.noise(model.local.nugget)[rows] * model.parts.spread(model.varies)
     # If a draw is the truth then the data are a run at it, and correct the emulator as one would.
     gain = errors / (errors + noise.var(axis=0) + observer.variance + 1e-300)
     means = rng.normal(means + gain * (goal.offset - means), np.sqrt(errors * (1 - gain)))
     means = np.maximum(means, observer.lowest)
     runs = means + noise
-    counts = goal.groups.sum((outputs != np.rint(outputs)).any(axis=0)) == 0
-    return means, np.rint(runs, out=runs, where=goal.groups.spread(counts & model.varies))
+    counts = model.parts.mean((outputs != np.rint(outputs)).any(axis=0)) == 0
+    return means, np.rint(runs, out=runs, where=model.parts.spread(counts & model.varies))

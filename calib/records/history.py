@@ -7,6 +7,7 @@ import numpy as np
 
 from calib.problem.goals.goal import Goal
 from calib.problem.goals.objective import Objective
+from calib.problem.goals.observations import Observations
 from calib.problem.space.space import Space
 from calib.records.draws import Draws
 from calib.records.replicates import Replicates, look_counted
@@ -14,6 +15,7 @@ from calib.support.arrays import Array
 
 _BY_ROW = ("ids", "seeds", "points", "outcomes", "losses", "inside")
 _FIRST = 2  # runs, since a start of round numbers may give whole numbers by itself
+_MOST_COMPARED = 100, 2_000_000  # runs and numbers, among which values are seen to recur
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,16 @@ class History:
         if self.deterministic is not None or not len(self):
             return self.deterministic is False
         return look_counted(self.goal.restore(self.outcomes[:_FIRST], self.scale))
+
+    @property
+    def exact_entries(self) -> Array:
+        """(m,) of a calibration, those that the seed leaves alone within a noisy output."""
+        goal, (runs, numbers) = self.goal, _MOST_COMPARED
+        assert isinstance(goal, Observations)
+        rows = np.flatnonzero(self.sites == np.arange(len(self)))
+        rows = rows[-min(runs, 2 + numbers // len(goal.offset)) :]
+        values = goal.restore(self.outcomes[rows], self.scale)
+        return self.replicates.exact(goal.groups, values, goal.offset)
 
     @property
     def eligible(self) -> Array:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy.special import gammaln
 
 from calib.problem.goals.groups import Groups
 from calib.support.arrays import Array
@@ -16,6 +17,7 @@ _CONVINCING = np.log(1000)  # evidence is minus the logarithm of the chance of a
 _OF_A_FRACTION = _CONVINCING / 1.9  # so that a lone number, which a rare loss may spare, needs two
 _MOST_AGREEMENTS = 4  # after which even the smallest counts are believed
 ROUNDING = 1e-11  # relative; threads may add numbers up in another order
+_MOST_TIES = 0.2  # the share of runs in which an exact value may recur, as it does at a bound
 _COUNTED_SHARE = 0.3  # of the entries, above which a simulator is presumed to draw counts
 
 
@@ -55,6 +57,22 @@ class Replicates:
         )
         return (differed > 0) | (evidence < _OF_A_FRACTION)
 
+    def exact(self, groups: Groups, values: Array, observed: Array) -> Array:
+        """The entries that the seed leaves alone, though it changes others of the same output.
+
+        `values` (n, m) are runs at distinct points.
+        """
+        exact = np.zeros(len(observed), bool)
+        differed, evidence, _ = np.broadcast_arrays(self.differed, self.evidence, exact)
+        mixed = (groups.sum(differed) > 0) & (groups.sum(evidence * ~differed) >= _CONVINCING)
+        for start, size in zip(groups.starts[mixed], groups.sizes[mixed], strict=True):
+            at = slice(start, start + size)
+            found = _beyond_chance(values[:, at], ~differed[at], evidence[at], self.agreements)
+            # A constant gives no evidence, but where the data miss it they have errors too.
+            missed = (np.ptp(values[:, at], axis=0) == 0) & (values[0, at] != observed[at])
+            exact[at] = found | (found.any() & missed & ~differed[at])
+        return exact
+
     def with_repeat(self, values: Array, first: Array, elsewhere: Array) -> Self:
         """After one more replicate of the run `first`. `elsewhere` are runs at other points."""
         differs = ~np.isclose(values, first, rtol=ROUNDING, atol=0)
@@ -82,6 +100,34 @@ def look_counted(values: Array) -> bool:
     """Whether the outputs (n, m) are largely counts, which are random until shown otherwise."""
     counted = _is_whole(values).all(axis=0) & (values > 0.5).any(axis=0)
     return bool(counted.sum() > _COUNTED_SHARE * (abs(values) > 1e-6).any(axis=0).sum())
+
+
+def _beyond_chance(values: Array, agreed: Array, evidence: Array, repeats: int) -> Array:
+    """Which of one output's entries `agreed` because they are exact."""
+    whole = _is_whole(values).all(axis=0)
+    # Multiples of counts, floors and ceilings agree by chance, and so also recur elsewhere.
+    fractions = agreed & ~whole
+    if fractions.any():
+        fractions[fractions] = _ties(values[:, fractions], values[:, ~agreed]) < _MOST_TIES
+    fractions &= evidence[fractions].sum() >= _CONVINCING
+    # Whole numbers recur in any case, so their evidence must pay for the choice of which agreed.
+    # A large one may vary far less than a Poisson count, and so tells no more than a fraction.
+    counts = agreed & whole & (np.median(values, axis=0) != 0)
+    telling = np.minimum(evidence[counts & (evidence > 0)], repeats * _OF_A_FRACTION)
+    ways = gammaln([whole.sum() + 1, len(telling) + 1, whole.sum() - len(telling) + 1]) @ [
+        1,
+        -1,
+        -1,
+    ]
+    return fractions | (counts & (telling.sum() - ways >= _CONVINCING))
+
+
+def _ties(values: Array, noisy: Array) -> Array:
+    """For each column, the share of its values that recur in it or are among the `noisy` ones."""
+    step = ROUNDING * np.median(abs(values[values != 0]))
+    ordered = np.sort(np.rint(values / step), axis=0)
+    repeated = np.diff(ordered, axis=0, prepend=np.nan) == 0
+    return (repeated | np.isin(ordered, np.rint(noisy / step))).mean(axis=0)
 
 
 def _is_whole(values: Array) -> Array:

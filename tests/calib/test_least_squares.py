@@ -118,7 +118,9 @@ def test_the_solver_has_the_gradient_of_its_objective(separately):
     run_until(study := fit_neighbours(), 20)
     history = study.result().history
     emulator = OutcomeEmulator(history, Region(np.arange(20), history.space.origin))
-    emulator.sharpen(np.zeros(24), list(history.goal.slices.values()) * separately)
+    emulator.sharpen(
+        np.zeros(24), [np.r_[part] for part in history.goal.slices.values()] * separately
+    )
     assert emulator.is_sharpened
     objective = EmulatedTarget(emulator, Target.of(history), Feasibility(history, {}), 0.1)
     objective.ridge = 0.01

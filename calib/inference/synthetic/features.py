@@ -10,7 +10,7 @@ from scipy.linalg import eigh
 from calib.emulation.neighbourhood import LocalEmulator
 from calib.emulation.transform import Transform
 from calib.inference.target import LEAST_ERROR, Target
-from calib.problem.goals.groups import Groups
+from calib.problem.goals.groups import Groups, Parts
 from calib.problem.goals.observations import root_mean_square
 from calib.support.arrays import Array
 from surrogates.gaussian_process.posterior import principal_scores
@@ -42,23 +42,25 @@ class Features:
     Attributes:
         values: (n, m)
         floor: (m,) the least standard deviation that a feature is given.
-        groups: Which output each belongs to.
+        groups: Which of the `parts` each belongs to, and `outputs` which named output.
     """
 
-    def __init__(self, target: Target, outputs: Array, noisy: Array) -> None:
+    def __init__(self, target: Target, outputs: Array, parts: Parts, noisy: Array) -> None:
         goal, scale = target.errors.goal, target.errors.scale
         outcomes = ((outputs - goal.offset) / scale).clip(-_LARGEST, _LARGEST)
         stated = target.residuals(outcomes)
         self._blocks: list[_Block] = []
-        self._amounts: dict[int, _Amount] = {}  # by the output's place
-        for at, part in enumerate(goal.slices.values()):
-            values, observed, given = outputs[:, part], goal.offset[part], goal.noise_given[at]
+        self._amounts: dict[int, _Amount] = {}  # by the part's place
+        self._owners = parts.owners
+        for at, (part, owner) in enumerate(zip(parts.entries(), parts.owners, strict=True)):
+            values, observed = outputs.take(part, axis=1), goal.offset[part]
+            given = goal.noise_given[owner]
             free = noisy[at] and not given
             step = _count_step(values) if free else 0.0
             if free and min(values.min(), observed.min()) >= 0 and (step or observed.any()):
                 self._amounts[at] = _Amount(values, observed, scale[part], step)
             floor = np.maximum(_FLOOR * step / scale[part], LEAST_ERROR) * (not given)
-            self._blocks.append(_Block((stated if given else outcomes)[:, part], floor))
+            self._blocks.append(_Block((stated if given else outcomes).take(part, axis=1), floor))
         self._take({at: amount.powered(_POWERS[0]) for at, amount in self._amounts.items()})
 
     def choose(self, emulator: LocalEmulator) -> None:
@@ -85,6 +87,7 @@ class Features:
         self.values = np.hstack([block.values for block in blocks]).clip(-_LARGEST, _LARGEST)
         self.floor = np.concatenate([block.floor for block in blocks])
         self.groups = Groups([len(block.floor) for block in blocks])
+        self.outputs = Groups(np.bincount(self._owners, self.groups.sizes).astype(int).tolist())
 
 
 class _Amount:

@@ -13,7 +13,9 @@ from calib.inference.synthetic.features import Features
 from calib.inference.synthetic.regimes import like_observed
 from calib.inference.synthetic.summaries import Summaries, leading_axes
 from calib.inference.synthetic.whitening import Whitening
-from calib.inference.target import Target
+from calib.inference.target import LEAST_ERROR, Target
+from calib.problem.goals.groups import Parts
+from calib.problem.goals.observations import Observations
 from calib.records.history import History
 from calib.support.arrays import Array
 
@@ -21,6 +23,7 @@ _ITERATIONS = 3
 _MOST_RUNS = 500
 _MOST_NUMBERS = 15_000_000  # runs times observations
 _TUNED_SUMMARIES = 20
+_BEYOND_SCATTER = 9  # in variance: scatter explains residuals of up to three times its size
 _NOISE_REACH = 4  # standard deviations, by which a run's own fit may differ from its mean's
 
 
@@ -35,29 +38,20 @@ class SummaryModel:
         mode: Of the posterior, before any misfit widens it.
         feasibility: The chance of a run of the observed kind.
         set_apart: How many runs were of another kind, as die-outs are.
-        varies: For each named output, whether the simulator's noise is in its observations.
+        parts: The named outputs, where the exact entries of a noisy one count as another.
+        varies: For each part, whether the simulator's noise is in its observations.
+        unknown: Whether it has neither that noise nor a stated one.
     """
 
     def __init__(self, history: History) -> None:
-        self._history, self._target = history, Target.of(history, by_loss=False)
-        self.goal, self.space = self._target.errors.goal, history.space
+        assert isinstance(history.goal, Observations)
+        self._history, self.goal, self.space = history, history.goal, history.space
         self._take_runs(history)
-        self._noisy = history.replicates.noisy(self.goal.groups)
-        self.varies = self._noisy & ~self.goal.of_mean
-        self._unknown = ~self.goal.noise_given & ~self._noisy
-        closest = history.outcomes[history.best_row()]
-        self._learn_settings(closest, np.zeros((len(closest), 1)), None)
-        # Before any noise is known, the better runs' residuals stand in for it.
-        squares = (self.features.values**2).mean(axis=1)
-        self.mode = self.points[squares.argmin()]
-        self._fit(self.space.dimension * squares / max(np.quantile(squares, 0.2), 1e-8))
-        for _ in range(_ITERATIONS - 1):
-            scores = self.summaries.of(self.features.values)
-            squares = self._chi_squares(scores)
-            if len(self._target.scores):
-                outcomes, noise = self.outcomes()
-                self._learn_settings(*self.linearise(outcomes), np.sqrt(noise))
-            self._fit(squares, scores[:, :_TUNED_SUMMARIES])
+        # Stated noise gives every entry an error already.
+        exact = history.exact_entries & ~self.goal.groups.spread(self.goal.noise_given)
+        self._iterate(exact)
+        if exact.any() and (doubtful := exact & self._scattered()).any():
+            self._iterate(exact & ~doubtful)
 
     @property
     def temperature(self) -> float:
@@ -89,10 +83,40 @@ class SummaryModel:
         usable = np.delete(history.points, rows[~alike], axis=0)
         self.feasibility = Feasibility(replace(history, points=usable, missed=missed), {})
 
+    def _iterate(self, exact: Array) -> None:
+        history, self._target = self._history, Target.of(self._history, by_loss=False)
+        self.parts = parts = Parts(self.goal.groups, exact)
+        self._noisy = history.replicates.noisy(self.goal.groups)[parts.owners] & parts.is_rest
+        self._given = self.goal.noise_given[parts.owners]
+        self.varies = self._noisy & ~self.goal.of_mean[parts.owners]
+        self.unknown = ~self._given & ~self._noisy
+        closest = history.outcomes[history.best_row()]
+        self._learn_settings(closest, np.zeros((len(closest), 1)), None)
+        # Before any noise is known, the better runs' residuals stand in for it.
+        squares = (self.features.values**2).mean(axis=1)
+        self.mode = self.points[squares.argmin()]
+        self._fit(self.space.dimension * squares / max(np.quantile(squares, 0.2), 1e-8))
+        for _ in range(_ITERATIONS - 1):
+            scores = self.summaries.of(self.features.values)
+            squares = self._chi_squares(scores)
+            if len(self._target.scores):
+                outcomes, noise = self.outcomes()
+                self._learn_settings(*self.linearise(outcomes), np.sqrt(noise))
+            self._fit(squares, scores[:, :_TUNED_SUMMARIES])
+
+    def _scattered(self) -> Array:
+        """The entries of parts whose runs scatter enough to explain their residuals.
+
+        Noise that strikes rarely may spare an entry in every replicate, but not in every run.
+        """
+        emulator, noise = self.outcomes()
+        errors = emulator.mean(self.mode[None])[0] ** 2 / _BEYOND_SCATTER + LEAST_ERROR**2
+        return self.parts.spread(self.parts.mean(noise) > self.parts.mean(errors))
+
     def _learn_settings(self, outcome: Array, jacobian: Array, noise: Array | None) -> None:
         self.settings = Settings(self._target, outcome, jacobian, noise)
         self._target = replace(self._target, scores=self.settings.centre)
-        self.features = Features(self._target, self.outputs, self._noisy)
+        self.features = Features(self._target, self.outputs, self.parts, self._noisy)
 
     def _fit(self, chi_squares: Array, scores: Array | None = None) -> None:
         """Given each run's chi-square, and the last summaries, to which the kernel is tuned."""
@@ -107,11 +131,11 @@ class SummaryModel:
         self.features.choose(local)
         features, groups = self.features.values[near.rows], self.features.groups
         errors, emulator = local.errors(features), local.given(features)
-        known = groups.spread(self.goal.noise_given) + self.features.floor**2
+        known = groups.spread(self._given) + self.features.floor**2
         # An exact output beside noisy ones has the error that its residuals show.
-        known += groups.spread(self._unknown * groups.mean(emulator.mean(self.mode[None])[0] ** 2))
+        known += groups.spread(self.unknown * groups.mean(emulator.mean(self.mode[None])[0] ** 2))
         whiten = Whitening(errors * groups.spread(self.varies), local, known, groups)
-        own = self.varies & ~self.goal.noise_given
+        own = self.varies & ~self._given
         self.summaries = Summaries(local, features, whiten, known, own, self.varies)
         self.mode = self.summaries.mode(self.space, near.points)
         self._allow_for_misfit(*self.linearise(emulator), errors)
@@ -138,7 +162,9 @@ class SummaryModel:
             allowance=whiten.groups.spread(np.where(self._noisy, factor, 1)),
             has_priors=self.space.has_priors,
         )
-        self.misfit.unmatched &= ~self._unknown
+        # It is reported by named output, and only known noise can be exceeded.
+        self.misfit.unmatched = (self.misfit.unmatched & ~self.unknown)[self.parts.is_rest]
+        self.misfit.chance = self.misfit.chance[self.parts.is_rest]
         added, leading = self.misfit.covariance(summaries.axes), slice(self.space.dimension)
         shares = added.diagonal() / summaries.covariance.diagonal()[: len(added)]
         self.misfit_factor = float(1 + shares[leading].mean())

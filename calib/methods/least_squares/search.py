@@ -18,6 +18,7 @@ from calib.methods.base import State
 from calib.methods.least_squares.acquisition import KnowledgeGradient
 from calib.methods.least_squares.path import damped_path
 from calib.methods.starting import middle, start, tried
+from calib.problem.goals.groups import Parts
 from calib.records.history import History
 from calib.support.arrays import Array
 
@@ -156,12 +157,15 @@ class Search:
         scores = Settings(self.squares.target, self.outcome, jacobian).centre
         self._solve(replace(self.squares.target, scores=scores), final)
 
-    def _parts(self) -> list[slice]:
-        """The named outputs, if they are few and the runs enough to tune a kernel for each."""
-        slices = self.emulator.goal.slices
+    def _parts(self) -> list[Array]:
+        """The named outputs, if they are few and the runs enough to tune a kernel for each.
+
+        The exact entries of a noisy one count as another.
+        """
+        goal = self.emulator.goal
         enough = len(self.emulator.fitted) > self._space.dimension + 1 and not self._many
-        wanted = self.emulator.noisy and enough and len(slices) <= _MOST_PARTS
-        return list(slices.values()) if wanted else []
+        wanted = self.emulator.noisy and enough and len(goal.slices) <= _MOST_PARTS
+        return Parts(goal.groups, self._history.exact_entries).entries() if wanted else []
 
     def _ridges(self, final: bool) -> Array:
         """Costs of each squared standard deviation from the start, to be tried in turn."""

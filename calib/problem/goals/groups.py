@@ -35,3 +35,28 @@ class Groups:
         """For each output, the mean product of neighbouring entries of `rows`."""
         products = np.einsum("i,ij,ij->j", weights / weights.sum(), rows[:, 1:], rows[:, :-1])
         return self.mean(np.append(0, products) * self.follows)
+
+
+class Parts:
+    """The outputs, each followed by those of its entries that are set `apart`, if any are.
+
+    Attributes:
+        owners: The output of each part.
+        is_rest: Whether a part is what is left of its output, and so the first of it.
+    """
+
+    def __init__(self, outputs: Groups, apart: Array) -> None:
+        keys = 2 * outputs.spread(np.arange(len(outputs.sizes))) + apart
+        kinds, self._labels, self._sizes = np.unique(keys, return_inverse=True, return_counts=True)
+        self.owners, self.is_rest = kinds // 2, kinds % 2 == 0
+
+    def entries(self) -> list[Array]:
+        return Groups(self._sizes.tolist()).split(np.argsort(self._labels, kind="stable"))
+
+    def mean(self, values: Array) -> Array:
+        """From entries to parts."""
+        return np.bincount(self._labels, values) / self._sizes
+
+    def spread(self, values: Array) -> Array:
+        """From parts to entries."""
+        return values[self._labels]
