@@ -19,6 +19,9 @@ _FARTHEST = 200.0  # in remoteness
 _POWERS = np.array([0, 1.5])
 _NUGGETS = [(-3.0, 3.0), (-7.0, 3.0)]
 _RUNS_TO_TURN = 2  # for each parameter: fewer show no shape
+# The least variance of the runs along an axis, beside the largest. Precise outputs leave a cloud
+# 10,000 times thinner than it is long, and the slopes across it must still be seen.
+_THINNEST = 1e-8
 
 
 class Neighbourhood:
@@ -81,7 +84,7 @@ def _axes(inputs: Array, near: Neighbourhood) -> Array:
     """The principal axes of the runs, along which a ridge is straight."""
     variances, axes = eigh((inputs.T * near.weights) @ inputs / near.weights.sum())
     # Only half way to round: a thin cloud of runs does not make the outputs rough across it.
-    variances = np.maximum(variances, 1e-3 * variances[-1]) + 1e-16
+    variances = np.maximum(variances, _THINNEST * variances[-1]) + 1e-16
     return axes / (variances * variances[-1]) ** 0.25
 
 

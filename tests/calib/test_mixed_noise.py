@@ -135,3 +135,20 @@ def test_rare_noise_is_not_taken_for_exactness():
         result = fit(simulator, observed, {"level": (-5, 5), "slope": (-5, 5)}, seed, 40)
         assert result.inference.history.exact_entries.any()
         assert result.inference.likelihood.model.varies.all()
+
+
+def test_exact_data_beside_noisy_leave_a_thin_posterior():
+    def simulator(params, seed):
+        noisy = np.random.default_rng(seed).normal(params["size"] * TIMES + params["level"])
+        return {"curve": params["size"] * np.exp(-params["rate"] * TIMES), "noisy": noisy}
+
+    ranges, spreads = {"size": (1, 10), "rate": (0.2, 4), "level": (0, 5)}, []
+    for seed in range(3):
+        observed = simulator({"size": 5, "rate": 1.5, "level": 2}, 2**40 + seed)
+        draws = fit(simulator, observed, ranges, seed, 80).posterior(500)
+        spreads.append(
+            rms(draws[["rate", "level"]] - [1.5, np.mean(observed["noisy"] - 5 * TIMES)])
+        )
+    rate, level = np.median(spreads, axis=0)
+    assert rate < 0.01
+    assert level == pytest.approx(1.1 / np.sqrt(15), rel=0.5)
