@@ -141,9 +141,11 @@ def test_the_start_may_be_the_optimum():
 @pytest.mark.parametrize("seed", range(3))
 def test_a_few_huge_outputs_do_not_stop_convergence(seed):
     def simulator(params):
-        return decay(params) * (1e9 if params["height"] > 2.9 else 1)
+        return decay(params) * (1e9 if params["height"] > 2.7 else 1)  # which holds the start
 
-    assert_recovered(calibrate(simulator, budget=50, seed=seed))
+    fit = calibrate(simulator, budget=50, seed=seed)
+    assert (fit.runs["loss"] > 1e8).any()
+    assert_recovered(fit)
 
 
 def test_a_plateau_around_the_start_is_left():

@@ -120,8 +120,10 @@ def test_a_missing_or_wrong_earlier_value_is_refused_and_nothing_is_written(floo
 
 
 def test_a_start_is_not_presumed_where_noise_would_hide_its_being_wrong():
+    rng = np.random.default_rng(0)
+
     def unseeded(params):
-        return Decay()(params) + np.random.default_rng().normal(0, 0.3, len(DAYS))
+        return Decay()(params) + rng.normal(0, 0.3, len(DAYS))
 
     calibrate(RANGES, unseeded)
     with pytest.raises(calib.StoreError, match="State what 'floor' was"):

@@ -1,7 +1,6 @@
 """A store never mixes the runs of two simulators, and never refuses its own."""
 
 import sys
-import time
 from pathlib import Path
 from types import ModuleType
 from unittest.mock import Mock
@@ -145,8 +144,10 @@ def test_a_noisy_simulator_is_held_to_its_seed_or_else_to_its_noise(noise, facto
 
 
 def test_an_output_that_never_repeats_is_excused_but_the_others_are_not():
+    rng = np.random.default_rng(0)
+
     def timed(factor):
-        return lambda params: {"y": factor * params["a"] * TIMES, "clock": time.perf_counter() % 1}
+        return lambda params: {"y": factor * params["a"] * TIMES, "clock": rng.random()}
 
     calibrate(timed(1), 4)
     calibrate(timed(1), 6)

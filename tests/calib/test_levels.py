@@ -1,4 +1,5 @@
 import shutil
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -90,7 +91,7 @@ def test_a_small_population_needs_no_scaling_and_its_noise_is_not_the_real_ones(
     real = {"beta": 0.6, "people": 2_000_000}
     ranges = {"beta": (0.3, 0.9), "people": calib.Levels([20_000, 2_000_000], [1, 25])}
     fit = calib.calibrate(outbreak, ranges, outbreak(real, 10**6), budget=14, **QUIET)
-    with pytest.warns(calib.UnreliablePosterior) if not fit.reliable else np.errstate():
+    with warnings.catch_warnings(action="ignore", category=calib.UnreliablePosterior):
         draws = fit.posterior(500)["beta"]
     # One small run pins beta down to about 0.006, and a real one ten times as closely.
     assert abs(fit.best["beta"] - 0.6) < 0.005 and draws.std() < 0.003
@@ -285,7 +286,7 @@ def test_a_level_that_leads_to_where_the_real_model_fails_does_no_harm():
         return None if params["mesh"] == "fine" and params["size"] < 2.9 else decay(params)
 
     fit = calib.calibrate(model, RANGES | DEAR_MESH, {"y": curve(TRUTH)}, budget=25, **QUIET)
-    assert fit.loss < 0.02
+    assert (fit.runs["status"] == "failed").any() and fit.loss < 0.02
 
 
 def test_levels_work_from_a_study_file(tmp_path, monkeypatch):

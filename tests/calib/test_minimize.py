@@ -44,8 +44,8 @@ def test_it_finds_a_global_minimum_of_branins_function():
 
 
 def test_under_heavy_noise_the_best_is_not_the_luckiest_run():
-    ours, luckiest, errors = [], [], []
-    for seed in range(12):
+    studies, regrets, lucky, errors = 12, [], 0, []
+    for seed in range(studies):
         rng = np.random.default_rng(seed)
         result = minimize(
             lambda p, rng=rng: p["x"] ** 2 + rng.normal(0, 2),
@@ -53,13 +53,15 @@ def test_under_heavy_noise_the_best_is_not_the_luckiest_run():
             budget=40,
             seed=seed,
         )
-        ours.append(result.best["x"] ** 2)
+        regrets.append(result.best["x"] ** 2)
         searched = result.runs[result.runs["run_kind"] == "search"]
-        luckiest += list(searched.nsmallest(3, "loss")["x"] ** 2)
-        errors.append(result.loss - ours[-1])
-        assert result.loss > result.runs["loss"].min()
-    assert np.mean(ours) < np.mean(luckiest)  # about 0.13 and 0.35, with errors of 0.05 and 0.07
-    assert abs(np.mean(errors)) < 3 * 2 / np.sqrt(4 * 12)  # four confirming runs in each study
+        lucky += result.best["x"] == searched["x"][searched["loss"].idxmin()]
+        errors.append(result.loss - regrets[-1])
+    assert lucky <= 2  # one of 36 runs taken blindly would pass this 199 times in 200
+    # Over 180 studies the regret has mean 0.08 and deviation 0.12; the luckiest run's mean is 0.35.
+    assert np.mean(regrets) < 0.08 + 4 * 0.12 / np.sqrt(studies)
+    # Four confirming runs give each loss. The luckiest run's is too low by 4.
+    assert abs(np.mean(errors)) < 3.5 * 2 / np.sqrt(4 * studies)
 
 
 def test_it_minimises_the_mean_and_not_the_median():

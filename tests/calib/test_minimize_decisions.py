@@ -136,17 +136,18 @@ def test_with_a_condition_its_share_is_stated_and_no_lucky_run_is_reported():
     def simulator(params, seed):
         return {"cost": (params["x"] - 3) ** 2 + np.random.default_rng(seed).normal(0, 5), "id": 0}
 
-    study = calib.Study(
-        LINE, objective="cost", condition=lambda o: o["id"] < 27, budget=30, store=":memory:"
-    )
-    for trial in study:
-        study.tell(trial, simulator(trial.params, trial.seed) | {"id": trial.id})
-    plan = study.result()
+    def plan_under(condition):
+        study = calib.Study(
+            LINE, objective="cost", condition=condition, budget=30, store=":memory:"
+        )
+        for trial in study:
+            study.tell(trial, simulator(trial.params, trial.seed) | {"id": trial.id})
+        return study.result()
+
+    plan = plan_under(lambda outputs: outputs["id"] < 27)  # which no confirming run meets
     assert plan.loss not in plan.runs["loss"].tolist()
     assert "estimated" in str(plan) and "Condition met in" in str(plan)
-    plan = minimize(ward, condition=lambda outputs: outputs["peak"] < 5, budget=40)
-    met = plan.runs.loc[plan.runs["run_kind"] == "confirmation", "condition_met"]
-    assert not met.any() or f"Condition met in {met.sum()} of 4 runs" in str(plan)
+    assert "Condition met in 2 of 3 runs" in str(plan_under(lambda outputs: outputs["id"] != 28))
 
 
 def test_every_output_at_the_plan_has_its_student_interval():

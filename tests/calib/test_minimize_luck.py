@@ -138,7 +138,7 @@ def test_a_study_that_revisits_an_unusual_seed_resumes_exactly():
         with calib.Study({"x": (0, 5)}, budget=28, store="s") as study:
             trial = study.ask()
             study.tell(trial, one_bad_seed(trial.params, trial.seed))
-    assert unbroken["seed"].isin(struck).sum() >= 5
+    assert unbroken["seed"].isin(struck).sum() > seeds.isin(struck).sum()
     pd.testing.assert_frame_equal(calib.load("s").runs, unbroken, check_exact=True)
 
 

@@ -55,7 +55,7 @@ class Clock:
 
 @pytest.fixture
 def clock(monkeypatch):
-    monkeypatch.setattr(stopping.time, "time", (clock := Clock()).time)
+    monkeypatch.setattr(stopping, "time", clock := Clock())
     return clock
 
 

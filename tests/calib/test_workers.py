@@ -197,7 +197,7 @@ def test_threads_are_limited_to_the_workers_share(monkeypatch):
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "8")
     monkeypatch.setenv("MKL_NUM_THREADS", "2")
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    assert set(run_each(threads, [0], workers=8)[0].outputs[0]) <= {1}
+    assert set(run_each(threads, [0], workers=8)[0].outputs[0]) == {1}
     limits = run_each(threads, [0], workers=2)[0].outputs[1]
     assert (limits["OMP_NUM_THREADS"], limits["MKL_NUM_THREADS"]) == ("4", "2")
 

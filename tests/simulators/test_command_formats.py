@@ -6,7 +6,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from simulators.command import dakota, pest_templates
+from simulators.command import pest_templates
 from simulators.command.outputs import Output
 from simulators.command.printed import OutputError
 
@@ -184,12 +184,6 @@ def test_the_java_headings_and_more_delimiters_of_pest():
     settings = {"file": "a.out", "instructions": "a.ins", "additional_ins_delimiters": "|;"}
     Path("a.out").write_text("x|1.5;25|9\n")
     assert Output(settings, Path()).read(Path()) == {"a": 1.5, "b": 25}
-
-
-def test_a_dakota_parameters_file_ends_as_dakotas_does():
-    lines = dakota.parameters_file({"x": "1.5"}, ["f"], seed=7).splitlines()
-    ending = [" ".join(line.split()) for line in lines[-3:]]
-    assert ending == ["0 analysis_components", "7 eval_id", "0 metadata"]
 
 
 def printed(value, style):
