@@ -132,8 +132,13 @@ def test_a_loss_that_confirmation_does_not_bear_out_is_not_reached():
 
 
 def test_a_lucky_run_does_not_reach_a_loss():
-    plan = calib.minimize(noisy_bowl, SQUARE, until=0.985, budget=40)
-    assert plan.runs["loss"].min() < 0.985 and plan.stopped == "budget"
+    calls = iter(range(40))
+
+    def once_lucky(params, seed):  # three deviations below the lowest mean
+        return 0.94 if next(calls) == 20 else noisy_bowl(params, seed)
+
+    plan = calib.minimize(once_lucky, SQUARE, until=0.95, budget=40)
+    assert plan.runs["loss"].min() < 0.95 and plan.stopped == "budget"
 
 
 @pytest.mark.parametrize("workers", [1, 3, 8])
