@@ -172,8 +172,8 @@ class OutcomeEmulator(Emulator):
             self.fitted = transform.inverse(smooth)
             self._responses = self._working_responses(smooth)
         self._worst = max((smooth**2).sum(axis=1).max(), 1e-300)
-        patterns = self._patterns_of(smooth)
-        self._regression = Regression(self._prior, self._inputs, patterns, self.region.axes)
+        patterns, axes = self._patterns_of(smooth), self.region.axes
+        self._regression = Regression(self._prior, self._inputs, patterns, axes, axes is not None)
 
     def _working_responses(self, smooth: Array) -> Array:
         """As in a generalised linear model, so that the inverse of their mean is the mean outcome.

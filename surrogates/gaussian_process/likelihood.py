@@ -153,6 +153,7 @@ def most_probable(
         return (value + scores @ scores / 2) / size, (gradient * spreads + scores) / size
 
     first, bounds = (start - centres) / spreads, [(-6, 6)] * len(centres)
-    options = {"maxfun": evaluations, "maxls": 6, "gtol": 0.1 / size, "ftol": 1e-5}
+    trials = max(evaluations // 5, 6)  # of one line search, whose failure ends the whole search
+    options = {"maxfun": evaluations, "maxls": trials, "gtol": 0.1 / size, "ftol": 1e-5}
     found = minimize(objective, first, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
     return centres + found.x * spreads
