@@ -106,7 +106,8 @@ class ExactLikelihood(Likelihood):
         return np.linalg.norm(residuals[1:] - residuals[0], axis=1), np.sqrt(gain * variances)
 
     def is_sure(self, points: Array, error: float = 1.0) -> Array:
-        return (self.distances(points)[1] < error) & ~self._space.lattice.any()
+        rough = self.distances(points)[1] >= max(error, self.tolerated_error)
+        return ~rough & ~self._space.lattice.any()
 
     def trusting(self) -> "ExactLikelihood":
         """As if the emulator were exact. Runs at wider draws would teach it the wrong place."""

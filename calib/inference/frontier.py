@@ -20,15 +20,12 @@ DRAWS = 200
 # The most error that counts, in standard deviations of the noise. Far from all runs an emulator
 # allows anything, so the first sees only what adjoins the posterior, and the second other modes.
 ADJOINING, DISTANT = 3.0, 20.0
-
-_MOST_PARAMETERS = 10  # with more, the frontier is too long to patrol
+MOST_PATROLLED = 10  # parameters; with more, what is distant is too vast to search
 
 
 def in_doubt(likelihood: ExactLikelihood, reach: float, rng: np.random.Generator) -> Array:
     """Those of `DRAWS` draws under L at which the emulator is rougher than can be tolerated."""
     space = likelihood.emulator.history.space
-    if space.dimension > _MOST_PARAMETERS:
-        return np.empty((0, space.dimension))
     points = Chains(space, _Expected(likelihood.trusting(), reach), DRAWS, rng).points
     return points[likelihood.distances(points)[1] > likelihood.tolerated_error]
 

@@ -5,6 +5,8 @@ a mixture fitted to the other chains, weigh separate modes, and where they are m
 spare the costlier moves. Every step is one vectorised call of the likelihood.
 """
 
+import copy
+
 import numpy as np
 
 from calib.inference.dynamics import Dynamics
@@ -24,6 +26,9 @@ _FROM_RUNS = 0.3  # the share of the chains that start at runs, and not around t
 _JUMPS_SUFFICE, _JUMPS_FAIL = 0.25, 0.02  # rates of acceptance
 _MOST_ANNEALED = 4  # parameters; with more, so few particles cannot cover a ridge
 _MOST_STAGES, _MOVES_A_STAGE = 60, 4
+_HOTTEST = 1e10  # a temperature at which the thinnest ridge fills the prior
+_GLIDES_A_HALVING = 3  # of the temperature; with fewer, chains lag and are lost
+_LEAST_COOLED = 5  # chains, for their spread to stand for a ridge
 _CURVED_MASS = 60  # parameters, up to which the mass is averaged over several chains
 # Parameters, past which a posterior is wide: its draws lie in a thin shell far below the mode, and
 # a plain leapfrog's error on the prior alone would keep its steps short.
@@ -71,11 +76,15 @@ class Chains:
         at_mode = np.tile(likelihood.mode, (size, 1))
         self._offsets = likelihood.log_density(at_mode, self.settings) if self.settings.size else 0
         self._heights = self._height(self._positions, self._everyone)
-        self._start_at_runs()
-        if space.dimension <= _MOST_ANNEALED and likelihood.is_sure(likelihood.mode[None])[0]:
-            self._anneal()
         longest = np.inf if self._is_wide else 0.7 * space.dimension**-0.25
         self._steps = np.full(size, min(longest, _FIRST_STEP))
+        is_curved = self._is_curved()
+        at_runs = self._start_at_runs()
+        if likelihood.is_sure(likelihood.mode[None])[0]:
+            if space.dimension <= _MOST_ANNEALED:
+                self._anneal()
+            elif is_curved:
+                self._cool(at_runs)
         self.jump_rate = float(4 * space.dimension < size)
         for turn in range(_WARM_UP):
             if turn in (_WARM_UP // 3, 2 * _WARM_UP // 3):
@@ -113,7 +122,8 @@ class Chains:
         """A height that no chain of the posterior would be under."""
         return float(np.quantile(self._heights, 0.9) - 8 - 4 * np.sqrt(self._space.dimension))
 
-    def _start_at_runs(self) -> None:
+    def _start_at_runs(self) -> Array:
+        """Returns the chains that now do."""
         size = len(self._heights)
         runs = self._dynamics.positions(self._rng.choice(self._likelihood.starts, size).clip(0, 1))
         if self._is_wide:  # runs lie so far above the shell that chains in it would count as stuck
@@ -121,6 +131,7 @@ class Chains:
         heights = self._height(runs, self._everyone)
         chosen = np.flatnonzero(heights > self._floor())[: int(_FROM_RUNS * size)]
         self._positions[chosen], self._heights[chosen] = runs[chosen], heights[chosen]
+        return chosen
 
     def _anneal(self) -> None:
         """Start from the prior, cooled by sequential Monte Carlo, wherever the likelihood is sure.
@@ -146,11 +157,54 @@ class Chains:
                 taken = (-rng.exponential(size=size) < rises) & (there > -1e300)
                 positions[taken], logs[taken] = moved[taken], there[taken]
             if power > 1 - 1e-9:
-                heights = logs + dynamics.log_prior(positions)
-                sure = self._likelihood.is_sure(self._space.rounded(dynamics.points(positions)))
-                sure &= heights > self._floor()
-                self._positions[sure], self._heights[sure] = positions[sure], heights[sure]
+                self._adopt(positions, logs + dynamics.log_prior(positions), self._floor())
                 return
+
+    def _summits(self) -> Array:
+        """The height that each chain would have at the mode."""
+        mode = self._dynamics.positions(self._likelihood.mode[None])
+        return self._height(mode.repeat(len(self._everyone), axis=0), self._everyone)
+
+    def _is_curved(self) -> bool:
+        """Whether the chains, as draws of the Laplace approximation, lie far lower than it says."""
+        dimension = self._space.dimension
+        if len(self._likelihood.starts) <= dimension:  # so few runs show no curvature
+            return False
+        falls = np.where(self._heights > -1e300, self._summits() - self._heights, 0)
+        return bool(np.quantile(falls, 0.9) > dimension / 2 + 2 * np.sqrt(dimension) + 2)
+
+    def _cool(self, at_runs: Array) -> None:
+        """Start from the prior as `_anneal` does, but let each chain glide down by itself.
+
+        A ridge gets its shares while it is still thick enough to travel along. Resampling would
+        leave few ancestors, since every further direction that the data determine adds stages.
+        """
+        warm, summits = copy.copy(self), self._summits()
+        warm._dynamics = copy.copy(self._dynamics)
+        warm._positions = self._dynamics.around_prior(len(summits), self._rng)
+        falls = summits - self._height(warm._positions, self._everyone)
+        halvings = np.log2(np.clip(np.median(falls), 2, _HOTTEST))
+        for factor in [*2.0 ** np.arange(halvings // 1, -1, -1), 1]:
+            warm._temperature = factor * self._temperature
+            warm._dynamics.set_mass(warm._jacobian(self._rng.choice(warm.points, 8)))
+            warm._heights = warm._height(warm._positions, self._everyone)
+            for _ in range(_GLIDES_A_HALVING):
+                warm._glide(adapting=True)
+        # Cooling leaves a chain about twice as far down as a draw is. Those below are in a trap.
+        dimension = self._space.dimension
+        floor = summits - dimension - 8 - 4 * np.sqrt(dimension)
+        sure = self._adopt(warm._positions, warm._heights, floor)
+        if sure.sum() >= _LEAST_COOLED:  # the rest would sit at the mode, and outweigh them
+            rest = np.setdiff1d(np.flatnonzero(~sure), at_runs)
+            self._positions[rest] = self._rng.choice(self._positions[sure], len(rest))
+            self._heights = self._height(self._positions, self._everyone)
+
+    def _adopt(self, positions: Array, heights: Array, floor: Array | float) -> Array:
+        """Move the chains to those of these places that are sure and high. Returns which."""
+        points = self._space.rounded(self._dynamics.points(positions))
+        sure = self._likelihood.is_sure(points) & (heights > floor)
+        self._positions[sure], self._heights[sure] = positions[sure], heights[sure]
+        return sure
 
     def _regroup(self) -> None:
         """Move the chains that are stuck far down to others, and fit the mass to where they are."""

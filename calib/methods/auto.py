@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from calib.inference import validation
+from calib.inference import frontier, validation
 from calib.inference.exact import ExactLikelihood
 from calib.inference.synthetic.likelihood import MeanLikelihood
 from calib.inference.synthetic.model import SummaryModel
@@ -112,7 +112,8 @@ class Auto(Method):
         others = known[:0]
         # Far runs may blur the emulator, so a later batch must be left to sharpen it again.
         has_time = history.remaining is None or history.remaining > 2 * count
-        if reliability.cut_short or (reliability.reliable and has_time):
+        can_patrol = has_time and history.space.dimension <= frontier.MOST_PATROLLED
+        if reliability.cut_short or (reliability.reliable and can_patrol):
             others = placement.at_frontier(likelihood, known, count // 2, rng)
             others = others[~among(others, known)]
         if reliability.error < _AMPLE and not len(others):
