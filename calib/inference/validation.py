@@ -22,6 +22,7 @@ _MOST_TESTS = 24
 _TOLERATED_MISFIT = 3.0  # the factor by which it raises the posterior's variance
 _TOLERATED_DOUBT = 0.05  # the share of the posterior that may adjoin it, where no run has been
 _TOLERATED_WIDENING = 0.5  # in variance, so that intervals are about a fifth too wide
+_TOLERATED_OUTLIERS = 0.15  # a share of the runs; rare shocks give fewer
 _TOLERATED_ERROR_RATIO = 2.5  # times the squared error that the emulator expected of itself
 
 
@@ -89,6 +90,7 @@ def judge(
     else:
         results = likelihood.error_ratios(tests, _wanted(history))
         error = max(error, np.median(results) / _TOLERATED_ERROR_RATIO if len(results) else 0.0)
+        error = max(error, likelihood.model.contradicted() / _TOLERATED_OUTLIERS)
     least = _LEAST_NOISY_TESTS if history.noisy else LEAST_TESTS
     if len(results) < least or len(history) <= history.space.dimension + least:
         return untested(history, len(results))

@@ -70,6 +70,16 @@ class SummaryModel:
         mean, jacobian = emulator.linearise(self.mode)
         return mean, jacobian * self.space.spread
 
+    def contradicted(self) -> float:
+        """Of the runs that the emulator puts in the posterior, the share that are far from it.
+
+        Such runs are dropped as outliers, so nothing else shows how many there are.
+        """
+        expected = self.summaries.expected_chi_square(self.points)
+        inside = expected <= expected.min() + 2 * (self.space.dimension + 2)
+        found = self._chi_squares(self.summaries.of(self.features.values))
+        return float(np.mean(found[inside] > expected[inside]))
+
     def _take_runs(self, history: History) -> None:
         most = min(max(_MOST_RUNS, 3 * self.space.dimension // 2), 3 * _MOST_RUNS)
         most = min(most, max(_MOST_NUMBERS // len(self.goal.offset), 50))
