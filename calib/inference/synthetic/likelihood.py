@@ -14,6 +14,7 @@ from calib.support.arrays import Array
 
 _SCALES = 0.3, 3.0  # the range of the noise's size, as multiples of the usual
 _DRAWS = 100  # at which the emulator's typical error is taken
+_MOST_SURE_ERROR = 4.0  # in the noise's variance; past that, a good fit may be the emulator's guess
 
 
 class MeanLikelihood(Likelihood):
@@ -34,6 +35,10 @@ class MeanLikelihood(Likelihood):
     def jacobian(self, point: Array) -> Array:
         slopes = self._summaries.emulator.linearise(point)[1]
         return self._whitener @ slopes * self.model.space.spread
+
+    def is_sure(self, points: Array) -> Array:
+        errors = self._summaries.predict(points)[1] / self._summaries.covariance.diagonal()
+        return (errors.mean(axis=1) < _MOST_SURE_ERROR) & ~self.model.space.lattice.any()
 
 
 class SyntheticLikelihood(MeanLikelihood):
