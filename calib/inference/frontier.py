@@ -16,17 +16,23 @@ from calib.inference.likelihood import Likelihood
 from calib.inference.sampling import Chains
 from calib.support.arrays import Array
 
-DRAWS = 200
 # The most error that counts, in standard deviations of the noise. Far from all runs an emulator
 # allows anything, so the first sees only what adjoins the posterior, and the second other modes.
 ADJOINING, DISTANT = 3.0, 20.0
 MOST_PATROLLED = 10  # parameters; with more, what is distant is too vast to search
 
+_DRAWS, _COORDINATES = (60, 200), 3000  # each draw is a chain, which costs more in many dimensions
+
+
+def draws(dimension: int) -> int:
+    return int(np.clip(_COORDINATES // dimension, *_DRAWS))
+
 
 def in_doubt(likelihood: ExactLikelihood, reach: float, rng: np.random.Generator) -> Array:
-    """Those of `DRAWS` draws under L at which the emulator is rougher than can be tolerated."""
+    """Those of the `draws` under L at which the emulator is rougher than can be tolerated."""
     space = likelihood.emulator.history.space
-    points = Chains(space, _Expected(likelihood.trusting(), reach), DRAWS, rng).points
+    expected = _Expected(likelihood.trusting(), reach)
+    points = Chains(space, expected, draws(space.dimension), rng).points
     return points[likelihood.distances(points)[1] > likelihood.tolerated_error]
 
 

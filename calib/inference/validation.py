@@ -98,7 +98,8 @@ def judge(
         return Reliability(False, len(results), float(error), _rounded(len(history)), missed=True)
     if error <= 1 and isinstance(likelihood, ExactLikelihood):
         beyond = frontier.in_doubt(likelihood, frontier.ADJOINING, np.random.default_rng(0))
-        if (doubt := len(beyond) / frontier.DRAWS / _TOLERATED_DOUBT) > 1:
+        doubt = len(beyond) / frontier.draws(history.space.dimension) / _TOLERATED_DOUBT
+        if doubt > 1:
             return Reliability(False, len(results), doubt, _rounded(len(history)), cut_short=True)
     if error <= 1:
         return Reliability(True, len(results), float(error), 0)
