@@ -107,6 +107,41 @@ def test_runs_at_the_mode_do_not_narrow_a_wide_posterior_that_mixes_slowly():
     assert draws.var() == pytest.approx(variances.mean(), rel=0.05)
 
 
+class TightProduct(Likelihood):
+    """The first two of many coordinates multiply to 0.04, to within 1%. The rest are near 0.5."""
+
+    def __init__(self, dimension, first):
+        self.mode = np.r_[first, 0.04 / first, np.full(dimension - 2, 0.5)]
+        self.starts = np.tile(self.mode, (dimension + 1, 1))
+
+    def residuals(self, points):
+        return 2500 * points[:, 0] * points[:, 1] - 100, 30 * (points[:, 2:] - 0.5)
+
+    def log_density(self, points, settings):
+        return -(np.column_stack(self.residuals(points)) ** 2).sum(axis=1) / 2
+
+    def gradient(self, points, settings):
+        product, rest = self.residuals(points)
+        return -np.column_stack([2500 * product[:, None] * points[:, 1::-1], 30 * rest])
+
+    def jacobian(self, point):
+        slopes = 30 * np.eye(len(point))[1:]
+        slopes[0, :2] = 2500 * point[1::-1]
+        return slopes / np.sqrt(12)
+
+    def is_sure(self, points):
+        return np.ones(len(points), bool)
+
+
+@pytest.mark.parametrize(("dimension", "first"), [(3, 0.8), (6, 0.2), (6, 0.8), (26, 0.8)])
+def test_the_sampler_covers_a_curved_ridge_wherever_on_it_the_mode_is(dimension, first):
+    space = Space({"x": Real(0, 1, size=dimension)})
+    draws = sample(space, TightProduct(dimension, first), 1000, np.random.default_rng(0))[0]
+    shares = np.log(draws[:, 0] / 0.04) / np.log(25)  # uniform, as the density is 1 / x
+    bar = 1.95 / np.sqrt(60)  # a chain's place along the ridge is one draw, and some are copies
+    assert stats.kstest(shares, "uniform").statistic < bar
+
+
 @settings(max_examples=15, deadline=None)
 @given(st.integers(0, 1000), st.integers(1, 3))
 def test_each_component_is_a_plain_gaussian_process(seed, dimension):

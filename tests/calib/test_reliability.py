@@ -211,3 +211,31 @@ def test_a_ridge_that_the_runs_cover_in_part_is_not_called_reliable():
     fits = [fit_ridge(lambda a, b: a * b, 0, seed, 30) for seed in range(4)]
     assert sum(fit.inference.reliability.cut_short for fit in fits) >= 2
     assert sum(fit.reliable for fit in fits) <= 1
+
+
+def test_a_ridge_among_other_parameters_is_covered_or_flagged():
+    times, slopes = np.arange(1, 13), np.random.default_rng(0).normal(size=(12, 9))
+    ranges = {"a": (0, 2), "b": (0, 2), "x": calib.Real(-1, 1, size=9)}
+
+    def model(params):
+        return np.append(np.exp(-params["a"] * params["b"] * times), slopes @ params["x"] / 20)
+
+    # Along a * b = 0.2 the logarithm of either is uniform, from 0.1 to 2.
+    data, spread = model({"a": 0.2, "b": 1, "x": np.zeros(9)}), np.log(20) / np.sqrt(12)
+    for seed in range(3):
+        result = fit(model, ranges, data, 90, noise=calib.Normal(0.005), seed=seed)
+        width = np.log(result.inference.table(300)[["a", "b"]]).std().min() / spread
+        assert width > 0.5 or not result.reliable
+
+
+def test_noisy_runs_that_contradict_the_posterior_leave_it_unreliable():
+    # Runs along the ridge all look alike, so an emulator of them may be flat everywhere.
+    times, ranges = np.linspace(0.5, 1.5, 10), {"x": calib.Real(0.3, 3, size=3)}
+
+    def model(params, seed):
+        return np.random.default_rng(seed).normal(params["x"].prod() * times, 0.015)
+
+    for seed in range(4):
+        result = fit(model, ranges, model({"x": np.array([1, 1, 3])}, 2**40 + seed), 60, seed=seed)
+        spread = result.inference.table(300).prod(axis=1).std()
+        assert spread < 30 * 0.015 / np.linalg.norm(times) or not result.reliable
