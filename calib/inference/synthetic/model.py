@@ -76,9 +76,12 @@ class SummaryModel:
         Such runs are dropped as outliers, so nothing else shows how many there are.
         """
         expected = self.summaries.expected_chi_square(self.points)
-        inside = expected <= expected.min() + 2 * (self.space.dimension + 2)
+        inside = self._inside(expected)
         found = self._chi_squares(self.summaries.of(self.features.values))
         return float(np.mean(found[inside] > expected[inside]))
+
+    def _inside(self, chi_squares: Array) -> Array:
+        return chi_squares <= chi_squares.min() + 2 * (self.space.dimension + 2)
 
     def _take_runs(self, history: History) -> None:
         most = min(max(_MOST_RUNS, 3 * self.space.dimension // 2), 3 * _MOST_RUNS)
@@ -113,6 +116,10 @@ class SummaryModel:
                 outcomes, noise = self.outcomes()
                 self._learn_settings(*self.linearise(outcomes), np.sqrt(noise))
             self._fit(squares, scores[:, :_TUNED_SUMMARIES])
+        # Runs along a thin ridge all look alike, so without the far ones nothing seems to matter.
+        squares = self.summaries.expected_chi_square(self.points)
+        if self._inside(squares).all() and self.contradicted():
+            self._fit(squares, self.summaries.of(self.features.values)[:, :_TUNED_SUMMARIES])
 
     def _scattered(self) -> Array:
         """The entries of parts whose runs scatter enough to explain their residuals.
