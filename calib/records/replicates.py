@@ -80,7 +80,8 @@ class Replicates:
         if counts.any() and not values[counts].any() and not differs.any():
             return replace(self, differed=self.differed | differs)  # a rate of zero gives zeros
         # Two Poisson counts of mean c agree with a chance of about (1 + 4 pi c)^-1/2.
-        whole = _is_whole(values)
+        # A fraction that a fit has brought close to a whole observation is still a fraction.
+        whole = counts | np.isclose(values, np.rint(values), rtol=ROUNDING, atol=ROUNDING)
         evidence = np.where(whole, counts * np.log1p(4 * np.pi * abs(values)) / 2, _OF_A_FRACTION)
         distinct = np.zeros(len(values), bool)
         distinct[np.unique(values, return_index=True)[1]] = True

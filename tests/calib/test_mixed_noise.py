@@ -152,3 +152,14 @@ def test_exact_data_beside_noisy_leave_a_thin_posterior():
     rate, level = np.median(spreads, axis=0)
     assert rate < 0.01
     assert level == pytest.approx(1.1 / np.sqrt(15), rel=0.5)
+
+
+def test_an_exact_output_that_leaves_no_residual_is_given_the_presumed_error():
+    def model(params, seed):
+        counts = np.random.default_rng(seed).poisson(params["rate"], 15)
+        return {"total": 10 * params["size"], "counts": counts}
+
+    observed, ranges = model({"size": 2, "rate": 5}, 2**40), {"size": (1, 4), "rate": (0.5, 10)}
+    fits = [fit(model, observed, ranges, seed, 50) for seed in range(3)]
+    widths = [one.inference.table(400)["size"].std() for one in fits]
+    assert np.median(widths) == pytest.approx(0.05 * 2, rel=0.3)

@@ -7,13 +7,14 @@ import numpy as np
 from calib.emulation.emulator import Emulator
 from calib.emulation.feasibility import Feasibility
 from calib.emulation.neighbourhood import LocalEmulator, Neighbourhood, small_sample_factor
+from calib.inference.evidence import singular_axes
 from calib.inference.misfit import Misfit
 from calib.inference.settings import Settings
 from calib.inference.synthetic.features import Features
 from calib.inference.synthetic.regimes import like_observed
 from calib.inference.synthetic.summaries import Summaries, leading_axes
 from calib.inference.synthetic.whitening import Whitening
-from calib.inference.target import LEAST_ERROR, Target
+from calib.inference.target import LEAST_ERROR, USUAL_ERROR, Target
 from calib.problem.goals.groups import Parts
 from calib.problem.goals.observations import Observations
 from calib.records.history import History
@@ -149,13 +150,22 @@ class SummaryModel:
         features, groups = self.features.values[near.rows], self.features.groups
         errors, emulator = local.errors(features), local.given(features)
         known = groups.spread(self._given) + self.features.floor**2
-        # An exact output beside noisy ones has the error that its residuals show.
-        known += groups.spread(self.unknown * groups.mean(emulator.mean(self.mode[None])[0] ** 2))
+        if self.unknown.any():
+            known += groups.spread(self.unknown * self._unknown_variances(emulator))
         whiten = Whitening(errors * groups.spread(self.varies), local, known, groups)
         own = self.varies & ~self._given
         self.summaries = Summaries(local, features, whiten, known, own, self.varies)
         self.mode = self.summaries.mode(self.space, near.points)
         self._allow_for_misfit(*self.linearise(emulator), errors)
+
+    def _unknown_variances(self, emulator: Emulator) -> Array:
+        """Of exact parts: what their residuals show, or the usual error if the fit leaves none."""
+        groups, (residuals, jacobian) = self.features.groups, self.linearise(emulator)
+        usual = np.where(self.goal.scale_given[self.parts.owners], 1.0, USUAL_ERROR)
+        axes, sizes, _ = singular_axes(jacobian * groups.spread(self.unknown / usual)[:, None])
+        free = groups.sum(1 - axes**2 @ (sizes**2 / (1 + sizes**2)))  # degrees of freedom
+        presumed = np.maximum(1 - free, 0)
+        return (groups.sum(residuals**2) + presumed * usual**2) / (free + presumed)
 
     def _chi_squares(self, scores: Array) -> Array:
         """Of each run: the emulator's, as its own is partly noise, unless those two conflict."""
