@@ -27,6 +27,7 @@ from surrogates.gaussian_process.posterior import principal_axes
 
 _VARIANCE_PENALTY = 0.1  # as in a recommendation, so that the mode is `best`
 _TOLERATED = 0.5  # error in the log likelihood, for each root of a determined direction
+_MOST_SURE_ERROR = 2.0  # standard deviations of the noise: past that, chains settle on false ridges
 _LONG_OUTCOME = 400  # entries, past which the residuals are turned onto the runs' span
 
 
@@ -106,7 +107,7 @@ class ExactLikelihood(Likelihood):
         return np.linalg.norm(residuals[1:] - residuals[0], axis=1), np.sqrt(gain * variances)
 
     def is_sure(self, points: Array, error: float = 1.0) -> Array:
-        rough = self.distances(points)[1] >= max(error, self.tolerated_error)
+        rough = self.distances(points)[1] >= max(error, min(self.tolerated_error, _MOST_SURE_ERROR))
         return ~rough & ~self._space.lattice.any()
 
     def trusting(self) -> "ExactLikelihood":
