@@ -115,11 +115,8 @@ def _beyond_chance(values: Array, agreed: Array, evidence: Array, repeats: int) 
     # A large one may vary far less than a Poisson count, and so tells no more than a fraction.
     counts = agreed & whole & (np.median(values, axis=0) != 0)
     telling = np.minimum(evidence[counts & (evidence > 0)], repeats * _OF_A_FRACTION)
-    ways = gammaln([whole.sum() + 1, len(telling) + 1, whole.sum() - len(telling) + 1]) @ [
-        1,
-        -1,
-        -1,
-    ]
+    total, chosen = whole.sum(), len(telling)
+    ways = gammaln(total + 1) - gammaln(chosen + 1) - gammaln(total - chosen + 1)
     return fractions | (counts & (telling.sum() - ways >= _CONVINCING))
 
 
