@@ -16,7 +16,7 @@ from calib.emulation.feasibility import Feasibility
 from calib.inference import vicinity
 from calib.inference.dynamics import Dynamics
 from calib.inference.evidence import determined, singular_axes
-from calib.inference.likelihood import Likelihood
+from calib.inference.likelihood import MOST_SURE_ERROR, Likelihood
 from calib.inference.misfit import Misfit, Unstated
 from calib.inference.mode import EmulatedTarget, lowest
 from calib.inference.settings import Settings
@@ -27,7 +27,6 @@ from surrogates.gaussian_process.posterior import principal_axes
 
 _VARIANCE_PENALTY = 0.1  # as in a recommendation, so that the mode is `best`
 _TOLERATED = 0.5  # error in the log likelihood, for each root of a determined direction
-_MOST_SURE_ERROR = 2.0  # standard deviations of the noise: past that, chains settle on false ridges
 _LONG_OUTCOME = 400  # entries, past which the residuals are turned onto the runs' span
 
 
@@ -107,8 +106,8 @@ class ExactLikelihood(Likelihood):
         return np.linalg.norm(residuals[1:] - residuals[0], axis=1), np.sqrt(gain * variances)
 
     def is_sure(self, points: Array, error: float = 1.0) -> Array:
-        rough = self.distances(points)[1] >= max(error, min(self.tolerated_error, _MOST_SURE_ERROR))
-        return ~rough & ~self._space.lattice.any()
+        most = max(error, min(self.tolerated_error, MOST_SURE_ERROR))
+        return (self.distances(points)[1] < most) & ~self._space.lattice.any()
 
     def trusting(self) -> "ExactLikelihood":
         """As if the emulator were exact. Runs at wider draws would teach it the wrong place."""

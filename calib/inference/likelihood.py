@@ -6,6 +6,9 @@ import numpy as np
 
 from calib.support.arrays import Array
 
+# An emulator's error, in standard deviations of the noise, past which a good fit may be its guess.
+MOST_SURE_ERROR = 2.0
+
 
 class Likelihood(ABC):
     """Of points in the cube. Each row has its own values of the s learned settings, (q, s).

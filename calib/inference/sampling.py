@@ -51,7 +51,7 @@ class Chains(Walkers):
         temperature: float = 1.0,
     ) -> None:
         super().__init__(space, likelihood, size, rng, temperature)
-        is_curved = self._is_curved()
+        is_curved = space.dimension > _MOST_ANNEALED and self._is_curved()
         at_runs = self._start_at_runs()
         if likelihood.is_sure(likelihood.mode[None])[0]:
             if space.dimension <= _MOST_ANNEALED:
@@ -68,7 +68,12 @@ class Chains(Walkers):
 
     def _floor(self) -> float:
         """A height that no chain of the posterior would be under."""
-        return float(np.quantile(self._heights, 0.9) - 8 - 4 * np.sqrt(self._space.dimension))
+        return float(np.quantile(self._heights, 0.9) - self._leeway)
+
+    @property
+    def _leeway(self) -> float:
+        """By how much the heights of draws may differ."""
+        return float(8 + 4 * np.sqrt(self._space.dimension))
 
     def _start_at_runs(self) -> Array:
         """Returns the chains that now do."""
@@ -139,8 +144,7 @@ class Chains(Walkers):
             for _ in range(_GLIDES_A_HALVING):
                 warm._glide(adapting=True)
         # Cooling leaves a chain about twice as far down as a draw is. Those below are in a trap.
-        dimension = self._space.dimension
-        floor = summits - dimension - 8 - 4 * np.sqrt(dimension)
+        floor = summits - self._space.dimension - self._leeway
         sure = self._adopt(warm._positions, warm._heights, floor)
         if sure.sum() >= _LEAST_COOLED:  # the rest would sit at the mode, and outweigh them
             rest = np.setdiff1d(np.flatnonzero(~sure), at_runs)

@@ -5,7 +5,7 @@ import numpy as np
 from calib.emulation.neighbourhood import CLOSE_WEIGHT, small_sample_factor
 from calib.inference import evidence
 from calib.inference.dynamics import Dynamics
-from calib.inference.likelihood import Likelihood
+from calib.inference.likelihood import MOST_SURE_ERROR, Likelihood
 from calib.inference.synthetic.mixture import NoiseMixture, fit_mixture
 from calib.inference.synthetic.model import SummaryModel
 from calib.inference.synthetic.summaries import inverse_root
@@ -14,7 +14,6 @@ from calib.support.arrays import Array
 
 _SCALES = 0.3, 3.0  # the range of the noise's size, as multiples of the usual
 _DRAWS = 100  # at which the emulator's typical error is taken
-_MOST_SURE_ERROR = 4.0  # in the noise's variance; past that, a good fit may be the emulator's guess
 
 
 class MeanLikelihood(Likelihood):
@@ -38,7 +37,7 @@ class MeanLikelihood(Likelihood):
 
     def is_sure(self, points: Array) -> Array:
         errors = self._summaries.predict(points)[1] / self._summaries.covariance.diagonal()
-        return (errors.mean(axis=1) < _MOST_SURE_ERROR) & ~self.model.space.lattice.any()
+        return (errors.mean(axis=1) < MOST_SURE_ERROR**2) & ~self.model.space.lattice.any()
 
 
 class SyntheticLikelihood(MeanLikelihood):
